@@ -141,6 +141,14 @@ impl Memory {
         }
     }
 
+    /// For a node that works through many large buffers.
+    pub fn expect_large_buffers(&self) {
+        if self.limit >= HUGE_PAGES_LIMIT {
+            pages::allow_huge();
+            pages::advise_heap();
+        }
+    }
+
     pub fn budget(&self) -> &Budget {
         &self.budget
     }

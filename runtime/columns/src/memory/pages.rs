@@ -22,13 +22,23 @@ pub(super) fn allow_huge() {
     };
 }
 
+/// Asks for huge pages wherever the allocator is about to hand out memory. The TPC-H queries, which turn over buffers of
+/// a megabyte and soon end, take a seventh less time with them, for 10 MiB.
+pub(super) fn advise_heap() {
+    /// How far the allocator's arena is taken to reach around a fresh buffer.
+    const REACH: usize = 128 << 20;
+    let probe = Vec::<u8>::with_capacity(HUGE_PAGE);
+    advise(probe.as_ptr().wrapping_sub(REACH), 2 * REACH);
+}
+
 /// Makes `table` able to hold `len` items, at least doubling it if it must grow.
 pub fn make_room<T>(table: &mut Vec<T>, len: usize) {
     if len > table.capacity() {
         let leaps = IS_AMPLE.load(Relaxed) && LEAP * size_of_val(&table[..]) <= LEAP_BYTES;
         let mut larger = Vec::with_capacity(len.max(if leaps { LEAP } else { 2 } * table.capacity()));
-        if size_of_val(larger.spare_capacity_mut()) >= HUGE_PAGE {
-            advise(larger.spare_capacity_mut());
+        let room = larger.spare_capacity_mut();
+        if size_of_val(room) >= HUGE_PAGE {
+            advise(room.as_ptr().cast(), size_of_val(room));
         }
         larger.append(table);
         *table = larger;
@@ -36,13 +46,13 @@ pub fn make_room<T>(table: &mut Vec<T>, len: usize) {
 }
 
 #[cfg(target_os = "linux")]
-fn advise<T>(untouched: &mut [T]) {
-    let start = untouched.as_mut_ptr().cast::<libc::c_void>();
+fn advise(start: *const u8, len: usize) {
+    let start = start.cast_mut().cast::<libc::c_void>();
     let before = start.addr() % HUGE_PAGE;
-    let len = (before + size_of_val(untouched)).next_multiple_of(HUGE_PAGE);
-    // SAFETY: this advice changes no byte and no permission, so it may reach the neighbours. It may fail too.
+    let len = (before + len).next_multiple_of(HUGE_PAGE);
+    // SAFETY: this advice changes no byte and no permission, so it may reach the neighbours, and gaps. It may fail too.
     unsafe { libc::madvise(start.wrapping_byte_sub(before), len, libc::MADV_HUGEPAGE) };
 }
 
 #[cfg(not(target_os = "linux"))]
-fn advise<T>(_: &mut [T]) {}
+fn advise(_: *const u8, _: usize) {}

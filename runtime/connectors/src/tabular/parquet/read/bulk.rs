@@ -11,14 +11,16 @@ use clinker_columns::batch::{Buffer, Column, Data, Decimals, NO_ROW, TextRange, 
 use clinker_columns::cpu;
 use clinker_engine::grouping::column_bytes;
 use clinker_plan::Decimal;
-use parquet::basic::{Encoding, Type as Physical};
+use parquet::basic::{Compression, Encoding, Type as Physical};
 use parquet::column::page::{Page, PageReader};
+use parquet::errors::Result as ParquetResult;
 use parquet::file::metadata::ColumnChunkMetaData;
 use parquet::file::serialized_reader::SerializedPageReader;
 
 use super::file::SharedFile;
 use super::leaf::{Decoded, PhysicalValues};
 use super::nested::rows_of;
+use super::snappy;
 use super::values::{self, ValueKind};
 use crate::tabular::parquet::hybrid::HybridDecoder;
 
@@ -28,6 +30,8 @@ const SKIP_ROWS: usize = 4096;
 /// Decodes one column chunk from its start. After it has declined once, it is of no further use.
 pub struct BulkDecoder {
     pages: SerializedPageReader<SharedFile>,
+    /// Whether `pages` leaves the decompressing to it.
+    decompresses: bool,
     /// The pages that have been read ahead.
     loaded: VecDeque<Page>,
     format: ValueFormat,
@@ -78,20 +82,34 @@ enum PageValues {
 }
 
 impl BulkDecoder {
+    /// `pages` opens the pages of a chunk.
     pub fn new(
-        pages: SerializedPageReader<SharedFile>,
         chunk: &ColumnChunkMetaData,
         format: ValueFormat,
-    ) -> Self {
+        pages: impl FnOnce(&ColumnChunkMetaData) -> ParquetResult<SerializedPageReader<SharedFile>>,
+    ) -> ParquetResult<Self> {
         let defined = chunk.column_descr().max_def_level().unsigned_abs().into();
-        Self { pages, loaded: VecDeque::new(), format, defined, dictionary: None, page: None }
+        let decompresses = chunk.compression() == Compression::SNAPPY && format.width == 8;
+        let pages = match decompresses {
+            true => pages(&chunk.clone().into_builder().set_compression(Compression::UNCOMPRESSED).build()?),
+            false => pages(chunk),
+        }?;
+        Ok(Self {
+            pages,
+            decompresses,
+            loaded: VecDeque::new(),
+            format,
+            defined,
+            dictionary: None,
+            page: None,
+        })
     }
 
     /// Reads and decompresses pages ahead of need, until they hold some values and have at least `bytes`.
     pub fn load(&mut self, bytes: usize) -> Option<()> {
         let mut total = 0;
         while total < bytes || self.loaded.back().is_some_and(Page::is_dictionary_page) {
-            let Some(page) = self.pages.get_next_page().ok()? else { break };
+            let Some(page) = self.read_page()? else { break };
             total += page.buffer().len();
             self.loaded.push_back(page);
         }
@@ -182,11 +200,18 @@ impl BulkDecoder {
         Some(true)
     }
 
+    fn read_page(&mut self) -> Option<Option<Page>> {
+        match self.pages.get_next_page().ok()? {
+            Some(page) if self.decompresses => snappy::decompressed(page).map(Some),
+            page => Some(page),
+        }
+    }
+
     /// Takes in the next page of any kind, and says whether there is one.
     fn next_page(&mut self) -> Option<bool> {
         self.page = None;
         let next = match self.loaded.pop_front() {
-            None => self.pages.get_next_page().ok()?,
+            None => self.read_page()?,
             loaded => loaded,
         };
         match next {

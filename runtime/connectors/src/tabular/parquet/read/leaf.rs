@@ -107,13 +107,13 @@ impl Leaf {
             contained(|| chunk.clone().into_builder().set_dictionary_page_offset(dictionary).build())?;
         let (rows, step) = (group.num_rows() as usize, step as usize);
         let leaf = Self { file: file.clone(), chunk, rows, step, dropped, state: Mutex::default() };
-        let pages = contained(|| leaf.pages())?;
-        lock(&leaf.state).bulk = format.map(|format| BulkDecoder::new(pages, &leaf.chunk, format));
+        let open = |format| BulkDecoder::new(&leaf.chunk, format, |chunk| leaf.pages(chunk));
+        lock(&leaf.state).bulk = contained(|| format.map(open).transpose())?;
         Ok(leaf)
     }
 
-    fn pages(&self) -> Result<SerializedPageReader<SharedFile>, ParquetError> {
-        SerializedPageReader::new(self.file.clone(), &self.chunk, self.rows, None)
+    fn pages(&self, chunk: &ColumnChunkMetaData) -> Result<SerializedPageReader<SharedFile>, ParquetError> {
+        SerializedPageReader::new(self.file.clone(), chunk, self.rows, None)
     }
 
     /// The size of its pages, once they are decompressed.
@@ -152,9 +152,13 @@ impl Leaf {
     fn decode_plainly(&self, state: &mut PageDecoder) -> Result<Slice, ParquetError> {
         let (reader, passed) = match &mut state.plain {
             Some(reader) => (reader, state.passed),
-            none => {
-                (none.insert(get_column_reader(self.chunk.column_descr_ptr(), Box::new(self.pages()?))), 0)
-            }
+            none => (
+                none.insert(get_column_reader(
+                    self.chunk.column_descr_ptr(),
+                    Box::new(self.pages(&self.chunk)?),
+                )),
+                0,
+            ),
         };
         (passed..state.next).try_for_each(|_| decode(reader, self.step).map(drop))?;
         decode(reader, self.asked(state.next))

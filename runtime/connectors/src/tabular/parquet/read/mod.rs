@@ -13,6 +13,7 @@ mod metadata;
 mod nested;
 mod pruning;
 mod schema;
+mod snappy;
 mod values;
 
 use std::iter;
