@@ -19,3 +19,17 @@
   require_serial: true
   always_run: true
   verbose: true
+
+- id: clinker-fmt
+  name: clinker fmt
+  description: Formats the CXL of the changed files. Builds clinker with Rust.
+  entry: clinker fmt
+  language: rust
+  files: &formatted \.(ya?ml|cxl)$
+
+- id: clinker-fmt-system
+  name: clinker fmt
+  description: The same, with the clinker that is on PATH.
+  entry: clinker fmt
+  language: system
+  files: *formatted

@@ -28,4 +28,4 @@ pub use clinker_spark::Cluster;
 
 pub use self::first_file::PARQUET_READER;
 pub use self::preview::{Output, Rows};
-pub use self::program::{Compilation, Program, compile, is_plan, load, recompile};
+pub use self::program::{Compilation, Program, compile, is_plan, load, recompile, stored_sources};

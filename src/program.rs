@@ -54,7 +54,12 @@ pub fn load(path: &Path) -> Result<Compilation> {
 
 /// Compiles the sources inside the stored plan at `path`, whatever its format.
 pub fn recompile(path: &Path) -> Result<Compilation> {
-    Ok(Compilation::new(clinker_compiler::recompile(&read(path)?.sources), None))
+    Ok(Compilation::new(clinker_compiler::recompile(&stored_sources(path)?), None))
+}
+
+/// The files from which the stored plan at `path` was compiled.
+pub fn stored_sources(path: &Path) -> Result<Sources> {
+    Ok(read(path)?.sources)
 }
 
 /// What the compiler's own database has made of a pipeline, as for the unsaved text of an editor.

@@ -1,13 +1,14 @@
 //! From a pipeline's files to diagnostics and a plan, as incremental queries.
 //!
 //! The modules are layers, and each uses only those before it: `diagnostic`, `db`, `model`, `config`, `cxl`, `nodes`,
-//! `composition`, `pipeline`, `seatunnel`, `lints`, `driver`, `testing`, `manual`, `project`, `editor`.
+//! `composition`, `pipeline`, `seatunnel`, `lints`, `driver`, `diff`, `testing`, `manual`, `project`, `editor`.
 
 mod composition;
 pub mod config;
 mod cxl;
 mod db;
 pub mod diagnostic;
+pub mod diff;
 mod driver;
 pub mod editor;
 mod lints;
@@ -22,7 +23,8 @@ pub mod testing;
 mod tests;
 
 pub use db::{
-    Database, FirstFile, Options, ParquetReader, Unit, Unsaved, is_composition, is_job, is_module, portable,
+    Database, FirstFile, Options, ParquetReader, Reader, Unit, Unsaved, is_composition, is_job, is_module,
+    portable,
 };
 pub use diagnostic::Diagnostic;
 pub use driver::{

@@ -97,6 +97,7 @@ pub fn of_server(client: Client) -> lsp::InitializeResult {
         }),
         definition_provider: Some(true.into()),
         references_provider: Some(true.into()),
+        document_formatting_provider: Some(true.into()),
         rename_provider: Some(lsp::RenameOptions::new(Some(true), Default::default()).into()),
         code_action_provider: Some(fixes.into()),
         code_lens_provider: Some(lsp::CodeLensOptions::new(None, Default::default())),

@@ -38,6 +38,7 @@ pub fn answer(session: &mut Session, method: &str, params: Value) -> Result<Valu
             json(session.prepare_rename(parse(params)?).transpose().map_err(failed)?)
         }
         Method::TextDocumentRename => json(session.rename(parse(params)?).transpose().map_err(failed)?),
+        Method::TextDocumentFormatting => json(session.format(parse(params)?)),
         Method::TextDocumentDocumentSymbol => json(session.symbols(parse(params)?)),
         Method::TextDocumentSemanticTokensFull => json(session.semantic_tokens(parse(params)?)),
         _ => return Err(Refusal(ErrorCode::MethodNotFound, format!("`{method}` is not supported"))),
@@ -140,6 +141,14 @@ impl Session {
         Some(found.map(|(span, name)| {
             lsp::PrepareRenamePlaceholder::new(self.documents.range(&file, span), name.to_string())
         }))
+    }
+
+    /// A file with a syntax error, which has its diagnostics already, gives nothing.
+    fn format(&mut self, params: lsp::DocumentFormattingParams) -> Option<Vec<lsp::TextEdit>> {
+        let file = self.documents.file(&params.text_document)?;
+        let formatted = clinker_compiler::project::format(&file).ok()?;
+        let whole = self.documents.range(&file, clinker_compiler::editor::Span::new(0, file.text.len()));
+        Some(Vec::from_iter((formatted != file.text).then(|| lsp::TextEdit::new(whole, formatted))))
     }
 
     fn rename(&mut self, params: lsp::RenameParams) -> Option<Result<lsp::WorkspaceEdit, String>> {

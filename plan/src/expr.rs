@@ -111,6 +111,9 @@ pub struct FunctionId(pub u32);
 pub struct Function {
     pub parameters: Vec<Local>,
     pub body: ExprId,
+    /// Its module's dotted name, and where its own name stands in that text.
+    pub module: Name,
+    pub offset: u32,
 }
 
 /// An expression, whose operands are in the same [`Arena`].

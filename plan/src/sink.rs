@@ -416,7 +416,7 @@ pub enum IfExists {
 }
 
 /// A sink's `path`, which may have placeholders and tokens.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct PathTemplate {
     /// The template as the pipeline has it, for messages.
     pub written: String,

@@ -467,6 +467,12 @@ pub struct SourceColumn {
 }
 
 impl SourceColumn {
+    /// Whether an input may lack its field.
+    pub fn may_be_absent(&self) -> bool {
+        let is_loose = matches!(self.conversion.ty, Type::Any | Type::Null);
+        self.default.is_some() || ((self.conversion.nullable || self.multiple || is_loose) && !self.required)
+    }
+
     /// A column that declares nothing but its name and its conversion.
     pub fn plain(name: &str, conversion: Conversion) -> Self {
         Self {

@@ -31,6 +31,11 @@ pub fn check_runs(every: usize, vary: fn(&mut Command)) {
     check_all(&chosen, |case| case.problems(Route::Varied(vary)));
 }
 
+/// The name and text of each file that a case starts with.
+pub fn text_files() -> impl Iterator<Item = (String, String)> {
+    cases().into_iter().flat_map(|(_, case)| case.files)
+}
+
 fn cases() -> Vec<(String, Step)> {
     let parse = |(name, text): (String, String)| {
         let case: Step = toml::from_str(&text).unwrap_or_else(|error| panic!("{name}: {error}"));

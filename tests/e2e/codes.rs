@@ -7,7 +7,11 @@ use crate::job::{Job, Outcome, check_all, project_files};
 
 #[test]
 fn examples_fail_with_their_code_and_pass_when_fixed() {
-    let all: Vec<_> = explain::all().iter().map(|each| (each.code.to_owned(), each)).collect();
+    let all: Vec<_> = explain::all()
+        .iter()
+        .filter(|each| !each.example.needs_repository())
+        .map(|each| (each.code.to_owned(), each))
+        .collect();
     check_all(&all, |explanation| {
         let (failing, fixed) = (attempt(explanation, Side::Failing), attempt(explanation, Side::Fixed));
         let code = format!("[{}]", explanation.code);

@@ -21,7 +21,7 @@ const LAYERS: &[(&str, &str)] = &[
     ),
     (
         "compiler/src",
-        "diagnostic db model config cxl nodes composition pipeline seatunnel lints driver testing manual project \
+        "diagnostic db model config cxl nodes composition pipeline seatunnel lints driver diff testing manual project \
          editor",
     ),
     ("runtime/columns/src", "sync usage cpu error log cancel batch memory order"),
@@ -41,7 +41,7 @@ const LAYERS: &[(&str, &str)] = &[
     ("lsp/src", "documents capabilities diagnostics tools samples requests slow server"),
     (
         "src/bin/clinker",
-        "allocator args output summary terminal machine vars_file compile eval init manual check describe run state preview test tools",
+        "allocator args output summary terminal machine vars_file compile eval init manual check diff format describe run state preview test tools",
     ),
 ];
 

@@ -264,7 +264,8 @@ impl<'c> Checker<'c, '_> {
         self.frame = caller;
         let height = std::mem::replace(&mut self.calls.deepest, deepest).saturating_sub(self.calls.depth);
 
-        self.arena.functions.push(Function { parameters, body: body.id });
+        let (module, offset) = (module.name.as_str().into(), member.name.span.start);
+        self.arena.functions.push(Function { parameters, body: body.id, module, offset });
         let instance =
             Instance { function: FunctionId(self.arena.functions.len() as u32 - 1), ty: body.ty, height };
         self.calls.instances.insert(key, instance);

@@ -102,7 +102,12 @@ impl Checker<'_, '_> {
         let found = self.add(Expr::Chain { first: among_read, steps: vec![any] }, Type::Bool).id;
         let default = self.literal(false).id;
         let body = self.add(Expr::Coalesce(vec![found, default]), Type::Bool).id;
-        self.arena.functions.push(Function { parameters: vec![sought, among], body });
+        self.arena.functions.push(Function {
+            parameters: vec![sought, among],
+            body,
+            module: "".into(),
+            offset: 0,
+        });
         let function = FunctionId(self.arena.functions.len() as u32 - 1);
         let call = Expr::Call { function, arguments: vec![item.id, array.id] };
         self.add_with(call, Type::Bool, Facts::NEVER_NULL, Form::Membership(Box::new((item.id, elements))))

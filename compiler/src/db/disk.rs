@@ -88,11 +88,20 @@ impl Unsaved {
     }
 }
 
+/// Gives files from elsewhere than the disk, such as a Git revision. `None` leaves a path to the disk.
+pub type Reader = Arc<dyn Fn(&Path) -> Option<io::Result<Vec<u8>>> + Send + Sync>;
+
 /// Why a file could not be read.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Unreadable {
     pub missing: bool,
     pub cause: String,
+}
+
+impl From<io::Error> for Unreadable {
+    fn from(cause: io::Error) -> Self {
+        Self { missing: cause.kind() == io::ErrorKind::NotFound, cause: cause.to_string() }
+    }
 }
 
 fn read(path: &Path) -> Result<Vec<u8>, Unreadable> {
@@ -103,9 +112,7 @@ fn read(path: &Path) -> Result<Vec<u8>, Unreadable> {
             Err(Unreadable { missing: false, cause: "it is larger than the limit of 32 MiB".to_owned() })
         }
         Ok(_) => Ok(bytes),
-        Err(cause) => {
-            Err(Unreadable { missing: cause.kind() == io::ErrorKind::NotFound, cause: cause.to_string() })
-        }
+        Err(cause) => Err(cause.into()),
     }
 }
 

@@ -10,7 +10,7 @@ use std::sync::{Arc, Mutex, PoisonError};
 use clinker_grammar::yaml;
 use salsa::Setter;
 
-pub use self::disk::{Disk, Unreadable, Unsaved, portable};
+pub use self::disk::{Disk, Reader, Unreadable, Unsaved, portable};
 pub use self::options::{
     FirstFile, Options, ParquetReader, Unit, is_composition, is_job, is_module, is_seatunnel,
 };
@@ -33,6 +33,7 @@ pub struct Database {
     storage: salsa::Storage<Self>,
     files: Arc<Mutex<HashMap<PathBuf, File>>>,
     unsaved: Unsaved,
+    reader: Option<Reader>,
     last_parsed: Arc<Mutex<HashMap<PathBuf, Parsed>>>,
 }
 
@@ -53,7 +54,8 @@ impl salsa::Database for Database {}
 #[salsa::db]
 impl Db for Database {
     fn file(&self, path: &Path) -> File {
-        self.file_or(path, || self.unsaved.or_read(path))
+        let given = || self.reader.as_ref()?(path).map(|bytes| bytes.map_err(Unreadable::from));
+        self.file_or(path, || given().unwrap_or_else(|| self.unsaved.or_read(path)))
     }
 
     fn parse(&self, source: &Arc<SourceText>) -> Arc<yaml::Tree> {
@@ -73,6 +75,11 @@ impl Database {
     #[cfg(test)]
     pub(crate) fn observed(observer: impl Fn(salsa::Event) + Send + Sync + 'static) -> Self {
         Self { storage: salsa::Storage::new(Some(Box::new(observer))), ..Self::default() }
+    }
+
+    /// A database that asks `reader` for each file first.
+    pub(crate) fn reading(reader: Reader) -> Self {
+        Self { reader: Some(reader), ..Self::default() }
     }
 
     /// A database that reads `unsaved` texts in place of the files on disk.

@@ -140,7 +140,7 @@ fn reports(analysis: &Analysis) -> impl Iterator<Item = &Report> {
 }
 
 /// Each file that was read, by the name that a plan stores it under. The pipeline's own is the first.
-fn files(db: &dyn Db, unit: Unit, analysis: &Analysis) -> Option<Vec<(String, File)>> {
+pub fn files(db: &dyn Db, unit: Unit, analysis: &Analysis) -> Option<Vec<(String, File)>> {
     let others: BTreeMap<_, _> = reports(analysis).flat_map(|report| &report.files).collect();
     let own = (unit.file(db).path(db).file_name()?.to_string_lossy().into_owned(), unit.file(db));
     Some(

@@ -18,6 +18,7 @@ use clinker_plan::sink::Destination;
 use clinker_plan::source::Origin;
 use clinker_plan::{Deferred, Node, NodeKind, Plan};
 
+pub(crate) use self::assemble::files as stored_files;
 use self::assemble::{Assembled, assemble};
 pub use self::locate::Locator;
 pub use self::outputs::{find_output, type_names};

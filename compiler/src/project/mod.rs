@@ -2,6 +2,7 @@
 
 pub mod annotations;
 mod fix;
+mod format;
 mod recognise;
 
 use std::collections::BTreeSet;
@@ -14,6 +15,7 @@ use clinker_semantics::paths::resolve;
 
 pub(crate) use self::fix::with_fixes;
 pub use self::fix::{edited, encoded_like, fix};
+pub use self::format::{format, format_file};
 pub use self::recognise::{is_job_text, is_module_text, is_pipeline};
 use crate::db::{self, Database, Db, Options, Unit, is_composition, is_job, is_module};
 use crate::diagnostic::{Code, Diagnostic};
@@ -70,8 +72,18 @@ pub fn search(folder: &Path, wanted: fn(&Path) -> bool) -> impl Iterator<Item = 
 }
 
 pub fn is_pipeline_file(path: &Path) -> bool {
-    let recognise = if is_job(path) { is_job_text } else { is_pipeline };
-    (is_yaml(path) || is_job(path)) && holds(path, recognise)
+    recogniser(path).is_some_and(|recognise| holds(path, recognise))
+}
+
+/// Whether `reader` has a pipeline at `path`.
+pub fn is_pipeline_in(path: &Path, reader: db::Reader) -> bool {
+    let database = Database::reading(reader);
+    recogniser(path).is_some_and(|recognise| recognise(&db::text(&database, database.file(path)).source.text))
+}
+
+/// What tells whether a file of this name is a pipeline or a job, if it can be either.
+fn recogniser(path: &Path) -> Option<fn(&str) -> bool> {
+    if is_job(path) { Some(is_job_text) } else { is_yaml(path).then_some(is_pipeline) }
 }
 
 /// Whether `path` is a module or a composition. A program for `clinker eval` is neither.

@@ -5,6 +5,7 @@
 
 mod builder;
 mod expression;
+mod format;
 mod habits;
 mod layout;
 mod lexer;
@@ -16,6 +17,7 @@ mod token;
 
 use chrono::NaiveDate;
 
+pub use self::format::{format, respace};
 pub use self::lexer::{comments, digits, tokens};
 pub use self::token::{KEYWORDS, Token, TokenKind};
 use crate::Span;

@@ -30,6 +30,11 @@ pub fn of_nodes(plan: &Plan) -> Vec<IndexMap<Name, Derivation>> {
     stepwise.columns
 }
 
+/// The sources whose undeclared fields may reach `node`.
+pub fn carried_into(plan: &Plan, node: NodeId) -> impl Iterator<Item = NodeId> {
+    dataflow::solve(plan, &mut Lineage).swap_remove(node.index()).swap_remove(0).carried.into_iter()
+}
+
 /// Where the output of one sink comes from.
 #[derive(Default)]
 pub struct SinkLineage {

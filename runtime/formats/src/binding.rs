@@ -3,7 +3,7 @@
 use clinker_columns::error::{Result, RunError};
 use clinker_plan::names::{is_near, normalized};
 use clinker_plan::source::{ReadFormat, SourceColumn};
-use clinker_plan::{Name, Type, suggest};
+use clinker_plan::{Name, suggest};
 use clinker_semantics::text::excerpt;
 use foldhash::{HashMap, HashSet};
 
@@ -30,7 +30,7 @@ pub struct Binding {
 
 impl<'a> Wanted<'a> {
     pub fn all(columns: &'a [SourceColumn]) -> Vec<Self> {
-        columns.iter().map(|column| Self { name: &column.input, optional: may_be_absent(column) }).collect()
+        columns.iter().map(|column| Self { name: &column.input, optional: column.may_be_absent() }).collect()
     }
 }
 
@@ -126,7 +126,7 @@ pub fn unfit(
     let bound = bind(&Wanted::all(columns), header).unwrap_or_else(|_| vec![None; columns.len()]);
     let read: HashSet<usize> = bound.iter().flatten().copied().collect();
     let is_lacking = |(column, cell): &(&SourceColumn, &Option<usize>)| {
-        cell.is_none() && (read.is_empty() || !may_be_absent(column))
+        cell.is_none() && (read.is_empty() || !column.may_be_absent())
     };
     let lacking: Vec<_> = columns.iter().zip(&bound).filter(is_lacking).map(|(column, _)| column).collect();
     let has_header_option = reading.source.format() != Some(&ReadFormat::Parquet);
@@ -154,13 +154,6 @@ pub fn unfit(
     let holder = if has_header_option { "header" } else { "file" };
     let cause = format!("the {holder} has no column {}; it has `{}`", names.join(", "), excerpt(shown));
     reading.stop(line, cause).code("E126").help(reading.advice(&*option.unwrap_or_else(rename), for_job))
-}
-
-pub fn may_be_absent(column: &SourceColumn) -> bool {
-    let nullable = column.conversion.nullable
-        || column.multiple
-        || matches!(column.conversion.ty, Type::Any | Type::Null);
-    column.default.is_some() || (nullable && !column.required)
 }
 
 /// An unbound column, and an unread cell that nearly has its name.

@@ -35,6 +35,10 @@ pub enum Command {
     Test(Test),
     /// Print the first rows that leave a node, or follow one record, and write nothing
     Preview(Preview),
+    /// Say what a change means for the readers of each output and the suppliers of each input
+    Diff(Diff),
+    /// Format the CXL of pipelines, compositions and modules
+    Fmt(Fmt),
     /// Run a CXL program on one record
     Eval(Eval),
     /// Serve an editor, by the language server protocol on standard input and output
@@ -187,6 +191,51 @@ pub struct State {
     pub vars_files: Vec<PathBuf>,
     #[command(flatten)]
     pub log: Log,
+}
+
+#[derive(Args)]
+pub struct Diff {
+    /// The old and the new pipeline or plan; with --against, pipelines and folders to search for them
+    #[arg(value_name = "PATH")]
+    pub paths: Vec<PathBuf>,
+    /// Compare with the pipelines of this Git revision
+    #[arg(long, value_name = "REF")]
+    pub against: Option<String>,
+    /// Fail if a change is breaking
+    #[arg(long)]
+    pub deny_breaking: bool,
+    /// How to print the changes
+    #[arg(long, value_enum, default_value_t = DiffFormat::Text)]
+    pub format: DiffFormat,
+    #[command(flatten)]
+    pub workspace: Workspace,
+    #[command(flatten)]
+    pub rules: Rules,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq, ValueEnum)]
+pub enum DiffFormat {
+    /// A line for each change
+    Text,
+    /// One object
+    Json,
+    /// A table, for a pull request
+    Markdown,
+}
+
+#[derive(Args)]
+pub struct Fmt {
+    /// Files, and folders to search for them
+    #[arg(value_name = "PATH", default_value = ".")]
+    pub paths: Vec<PathBuf>,
+    /// Write nothing, and fail if a file would change
+    #[arg(long)]
+    pub check: bool,
+    // Formatting reads no other file. These are taken so that one set of flags serves all the commands of a hook.
+    #[command(flatten)]
+    workspace: Workspace,
+    #[command(flatten)]
+    rules: Rules,
 }
 
 #[derive(Args)]

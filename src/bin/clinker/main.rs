@@ -5,7 +5,9 @@ mod args;
 mod check;
 mod compile;
 mod describe;
+mod diff;
 mod eval;
+mod format;
 mod init;
 mod machine;
 mod manual;
@@ -45,6 +47,8 @@ fn main() -> ExitCode {
         Command::State(command) => state::state(&command),
         Command::Test(args) => test::test(&args),
         Command::Preview(args) => preview::preview(&args),
+        Command::Diff(args) => diff::diff(&args),
+        Command::Fmt(args) => format::format(&args),
         Command::Eval(args) => eval::eval(&args),
         Command::Lsp(args) => tools::lsp(&args),
         Command::Explain(args) => describe::explain(&args),

@@ -108,3 +108,12 @@ fn the_exit_status_tells_whether_shutdown_came_first() {
     assert_eq!(editor.request("shutdown", Value::Null), Ok(Value::Null));
     assert_eq!(editor.exit(), Some(0));
 }
+
+#[test]
+fn formatting_takes_the_unsaved_text() {
+    let mut editor = Editor::start();
+    editor.open("rules/m.cxl", "fn twice(x)=x*2‸");
+    let options = json!({ "options": { "tabSize": 8, "insertSpaces": false } });
+    let edits = editor.try_ask("formatting", options).unwrap();
+    assert_eq!(editor.edited(edits.as_array().unwrap()), "fn twice(x) = x * 2\n");
+}

@@ -73,6 +73,7 @@ impl Example {
         let has = |mark| self.blocks.iter().any(|block| block.mark(mark).is_some());
         let mut command = match () {
             () if has("run") => vec!["run"],
+            () if has("compare") => vec!["diff", self.main_file()],
             () if has("test") => vec!["test"],
             () if has("preview") => vec!["preview"],
             () if has("trace") => vec!["preview", "--trace", "orders:3"],
@@ -82,6 +83,11 @@ impl Example {
         let words = self.blocks.iter().flat_map(|block| block.info.split(' '));
         command.extend(words.filter(|word| word.starts_with("--")));
         command
+    }
+
+    /// Whether it can be tried only in a Git repository.
+    pub fn needs_repository(&self) -> bool {
+        self.blocks.iter().any(|block| block.mark("in-git").is_some())
     }
 
     /// Whether the mistake shows only in a second run or with a server, in a way that the explanation's text says.

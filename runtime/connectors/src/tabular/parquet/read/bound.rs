@@ -10,7 +10,6 @@ use std::{iter, thread};
 use clinker_columns::batch::{Batch, Buffer, Carried, Column, Data, Decimals, Parts};
 use clinker_columns::error::{Result, RunError};
 use clinker_engine::grouping::unknown_origins;
-use clinker_formats::binding::may_be_absent;
 use clinker_formats::csv::read::header::Layout;
 use clinker_formats::document::Found;
 use clinker_formats::pushdown::Condition;
@@ -121,7 +120,7 @@ impl<'a> BoundFile<'a> {
                 narrow_range(&column.conversion).is_none()
                     && facts(field).is_some_and(|facts| facts.fits(column))
             }
-            None => may_be_absent(column),
+            None => column.may_be_absent(),
         };
         let is_readable = |field: usize| facts(field).is_some_and(|facts| facts.is_readable());
         let declared = || source.columns.iter().zip(bound.iter().copied());

@@ -219,7 +219,12 @@ impl Generator<'_> {
     fn call(&mut self, ty: Type, depth: u32) -> Expr {
         let arguments = vec![self.expr(ty, depth)];
         let (parameter, body) = self.within(|this| this.expr(ty, depth));
-        self.arena.functions.push(Function { parameters: vec![parameter], body });
+        self.arena.functions.push(Function {
+            parameters: vec![parameter],
+            body,
+            module: "m".into(),
+            offset: 0,
+        });
         Expr::Call { function: FunctionId(self.arena.functions.len() as u32 - 1), arguments }
     }
 
