@@ -29,7 +29,7 @@ pub fn without_secrets(text: &str) -> Cow<'_, str> {
         let forms = [
             r#"://[^\s:/@"']*:([^\s"']+)@"#,
             r#"[?&;]\w*password=([^\s&"']+)"#,
-            r#"\bhttps?://[^\s"'?]*\?([^\s"']+)"#,
+            r#"\bhttps?://(?:([^\s:/@"']+(?::[^\s"'?]*)?)@)?[^\s"'?]*\?([^\s"']+)"#,
             r#"\bhttps?://([^\s:/@"']+)@"#,
             r#"jdbc:oracle:\w+:[^\s/@]+/(\S+)@"#,
             // A connection string in place of a URL may hold a password under any name.

@@ -203,7 +203,8 @@ impl<'a> Reading<'a> {
 
     /// Whether an input field that no column reads is carried. It may stop the run instead.
     pub fn carries(&self, field: &str, line: u64) -> Result<bool> {
-        if self.source.reads_from_path(field) {
+        // A job carries nothing, and may read an XML attribute that has the name of a child.
+        if self.source.reads_from_path(field) || self.source.text.verbatim {
             return Ok(false);
         }
         if let Some(column) = self.source.columns.iter().find(|column| &*column.name == field) {

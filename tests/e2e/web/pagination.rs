@@ -44,6 +44,26 @@ fn an_offset_counts_records_before_they_are_split_into_rows() {
 }
 
 #[test]
+fn a_block_that_comes_in_parts_is_counted_and_cut_off() {
+    let page = |index: usize| format!("[{{\"l\":{}}}]", records(index * 3000..(index + 1) * 3000));
+    for (cap, count) in [("", 6000), ("max_records: 4000, ", 4000)] {
+        let server = Server::start(move |request| {
+            Answer::ok(if request.index < 2 { page(request.index) } else { "[]".to_owned() })
+        });
+        let transport = format!(
+            "kind: rest, url: \"${{ORIGIN}}\", max_pages: 9, {cap}pagination: {{ strategy: offset, limit: 1 }}"
+        );
+        let job = job_of(&format!("type: json, split_to_rows: [l], transport: {{ {transport} }}"));
+        let mut command = command(&job, &server, &["run", "pipeline.yaml"]);
+        let outcome = searched(&job, command.env("CLINKER_BLOCK_BYTES", "100"));
+        let expected: String = (0..count).map(|id| format!("{id}\n")).collect();
+        assert!(text(&job, "out.csv") == format!("id\n{expected}"), "{}", outcome.stderr);
+        assert_eq!(outcome.stderr.contains("W762"), !cap.is_empty());
+        assert_eq!(server.targets()[1], "/?offset=1&limit=1");
+    }
+}
+
+#[test]
 fn numbered_pages_end_at_the_total_or_at_an_empty_page() {
     for (keys, first, targets) in [
         ("", 1, &["page=1", "page=2", "page=3"][..]),

@@ -281,7 +281,12 @@ impl Search<'_> {
         });
         let mut dated = dated.collect::<Result<Vec<_>>>()?;
         dated.sort_by_cached_key(|(time, found)| {
-            (*time, found.relative.strip_prefix(".").unwrap_or(&found.relative).to_owned())
+            let name = found.relative.strip_prefix(".").unwrap_or(&found.relative);
+            // Neither its user nor the mark of its connection is part of a URL's name.
+            (
+                *time,
+                name.to_str().map_or_else(|| name.to_owned(), |name| url::shown(name).into_owned().into()),
+            )
         });
         if self.files.descending {
             dated.reverse();
