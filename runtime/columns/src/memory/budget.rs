@@ -44,9 +44,9 @@ impl Budget {
         self.account(Allowance::Capped(cap.min(self.0.limit / 8)))
     }
 
-    /// A holder of transfer buffers. It keeps at most `cap` bytes and half of the budget, and reduces nobody's share.
+    /// A holder of transfer buffers. It keeps at most `cap` bytes and a third of the budget, and reduces nobody's share.
     pub fn transfer_holder(&self, cap: usize) -> Holder {
-        self.account(Allowance::Capped(cap.min(self.0.limit / 2)))
+        self.account(Allowance::Capped(cap.min(self.0.limit / 3)))
     }
 
     /// A holder that uses the shares of `idle` others, such as the sorters that a node needs only if this one

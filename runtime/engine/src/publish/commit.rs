@@ -139,8 +139,8 @@ struct Outcome<'f> {
     synced: Vec<&'f PendingFile>,
     unsynced: Vec<&'f PendingFile>,
     unpublished: Vec<&'f PendingFile>,
-    /// The remote file whose promotion got no answer.
-    unanswered: Option<&'f PendingFile>,
+    /// The remote files whose promotion got no answer.
+    unanswered: Vec<&'f PendingFile>,
     /// What went wrong first.
     problem: Option<String>,
     /// Why a commit failed, if one did.
@@ -151,17 +151,18 @@ impl<'f> Outcome<'f> {
     /// Commits up to the first failure, with nothing slow in between, and then syncs the folders that changed.
     fn of_committing(stager: &dyn Stager, files: &[&'f PendingFile]) -> Self {
         let (mut outcome, mut folders) = (Self::default(), IndexMap::<&Path, Vec<&PendingFile>>::new());
-        for (index, &file) in files.iter().enumerate() {
-            if let Err(cause) = stager.commit(&file.claim) {
-                outcome.problem = Some(format!("cannot put `{}` in place: {cause}", file.shown));
-                let is_unanswered = cause.kind() == io::ErrorKind::TimedOut && is_remote(&file.claim.path);
-                outcome.unanswered = is_unanswered.then_some(file);
-                outcome.unpublished = files[index + usize::from(is_unanswered)..].to_vec();
-                outcome.cause = Some(cause);
-                break;
+        let mut rest = files;
+        while !rest.is_empty() && outcome.cause.is_none() {
+            let batch;
+            (batch, rest) = rest.split_at(batch_size(rest, files.len() - rest.len()));
+            for (&file, result) in batch.iter().zip(concurrently(batch, |file| stager.commit(&file.claim))) {
+                match result {
+                    Ok(()) => folders.entry(folder_of(&file.claim.path)).or_default().push(file),
+                    Err(cause) => outcome.add_failure(file, cause),
+                }
             }
-            folders.entry(folder_of(&file.claim.path)).or_default().push(file);
         }
+        outcome.unpublished.extend(rest);
         let folders: Vec<_> = folders.into_iter().collect();
         let results = concurrently(&folders, SYNC_THREADS, |(folder, files)| {
             stager.sync_folder(folder, &files.iter().map(|file| &file.claim).collect::<Vec<_>>())
@@ -179,15 +180,22 @@ impl<'f> Outcome<'f> {
         outcome
     }
 
+    fn add_failure(&mut self, file: &'f PendingFile, cause: io::Error) {
+        let is_unanswered = cause.kind() == io::ErrorKind::TimedOut && is_remote(&file.claim.path);
+        if is_unanswered { &mut self.unanswered } else { &mut self.unpublished }.push(file);
+        self.problem.get_or_insert_with(|| format!("cannot put `{}` in place: {cause}", file.shown));
+        self.cause.get_or_insert(cause);
+    }
+
     fn account(&self) -> Account {
         let groups = [
             (&self.synced, ArtifactState::Published),
             (&self.unsynced, ArtifactState::VisibleUnsynchronized),
+            (&self.unanswered, ArtifactState::VisibleUnsynchronized),
             (&self.unpublished, ArtifactState::Unpublished),
         ];
         let files =
             groups.into_iter().flat_map(|(files, state)| files.iter().map(move |file| (*file, state)));
-        let files = files.chain(self.unanswered.map(|file| (file, ArtifactState::VisibleUnsynchronized)));
         Account {
             files: files.filter_map(|(file, state)| AccountedFile::of(file, state)).collect(),
             cleanup_debt: 0,
@@ -245,19 +253,21 @@ impl<'f> Outcome<'f> {
         let partial = |file: &&PendingFile| format!("{} (for {})", file.claim.partial.display(), file.shown);
         let mut message = format!("publication stopped: {problem}");
         list(&mut message, "visible and synchronized", names(&self.synced));
-        match self.unanswered {
-            Some(file) => {
-                let unsure = [names(&self.unsynced), vec![partial(&file)]].concat();
-                list(&mut message, "perhaps visible, but not known to be synchronized", unsure);
-            }
-            None => list(&mut message, "visible, but the directory sync failed", names(&self.unsynced)),
-        }
+        let second_group = match self.unanswered.is_empty() {
+            true => "visible, but the directory sync failed",
+            false => "perhaps visible, but not known to be synchronized",
+        };
+        list(
+            &mut message,
+            second_group,
+            [names(&self.unsynced), self.unanswered.iter().map(partial).collect()].concat(),
+        );
         list(&mut message, "unpublished partials", self.unpublished.iter().map(partial).collect());
         if !debt.is_empty() {
             list(&mut message, "cleanup debt", debt);
         }
         // A code such as E767 promises that nothing has changed.
-        let is_untouched = self.visible().next().or(self.unanswered).is_none();
+        let is_untouched = self.visible().next().is_none() && self.unanswered.is_empty();
         let code = self
             .cause
             .as_ref()
@@ -266,6 +276,14 @@ impl<'f> Outcome<'f> {
         let help = "nothing is rolled back: move each partial into place, or fix the cause and run again";
         Err(RunError { code, ..RunError::transient(message).help(help) })
     }
+}
+
+/// How many of `files` are committed at once, after `committed` others. A remote one takes a round trip, so they go
+/// in growing batches. The first goes alone, as it settles any race.
+fn batch_size(files: &[&PendingFile], committed: usize) -> usize {
+    let is_alike =
+        |file: &&&PendingFile| is_remote(&file.claim.path) && file.claim.replaces == files[0].claim.replaces;
+    files.iter().take(committed.min(SYNC_THREADS)).take_while(is_alike).count().max(1)
 }
 
 fn list(message: &mut String, title: &str, lines: Vec<String>) {

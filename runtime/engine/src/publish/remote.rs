@@ -29,7 +29,7 @@ struct RemoteStager {
 impl Ledger {
     /// Lets it write to the URLs that the run mounts.
     pub fn with_remote_stores(mut self, context: &Context<'_>) -> Self {
-        let folder = context.options.spill_dir.clone().unwrap_or_else(std::env::temp_dir);
+        let folder = context.options.spill_folder().map_or_else(std::env::temp_dir, Path::to_owned);
         let local = std::mem::replace(&mut self.stager, Box::new(super::LocalStager::default()));
         self.stager = Box::new(RemoteStager {
             local,

@@ -185,6 +185,9 @@ impl Sink {
                 let wanted = bytes.len().min(*window);
                 *has_waited |= room.available_permits() < wanted;
                 room.acquire_many(wanted as u32).await.expect("the semaphore is never closed").forget();
+                // A chunk keeps the connection's whole buffer alive, which is often several times its size.
+                let bytes =
+                    if *window > stream::WINDOW_BYTES { Bytes::copy_from_slice(&bytes) } else { bytes };
                 // If the reader has gone, this task is about to be stopped.
                 chunks.send(bytes).ok();
             }

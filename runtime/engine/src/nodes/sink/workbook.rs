@@ -60,7 +60,7 @@ impl SheetOutput {
 }
 
 fn write(run: &Run<'_>, sheets: &[Sheet], output: Output) -> Result<Output> {
-    let scratch = run.options.spill_dir.clone().unwrap_or_else(std::env::temp_dir);
+    let scratch = run.options.spill_folder().map_or_else(std::env::temp_dir, std::path::Path::to_owned);
     let mut out = BufWriter::with_capacity(BUFFER_BYTES, Appender { run, output, failure: None });
     let written = run.options.connectors()?.workbook_writer()?.write(
         sheets,
