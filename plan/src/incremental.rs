@@ -4,9 +4,13 @@ use serde::{Deserialize, Serialize};
 
 use crate::Deferred;
 use crate::database::Connection;
+use crate::remote::StoreConnection;
 
 /// What stands for the number of the increment in the path of a dead-letter or reject file.
 pub const INCREMENT_TOKEN: &str = "{increment}";
+
+/// The folder of a state, unless `pipeline.state.dir` names another.
+pub const DEFAULT_STATE_DIR: &str = ".clinker/state";
 
 /// Where the state of a pipeline with an incremental source is kept.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -14,6 +18,8 @@ pub struct StateSettings {
     pub name: Deferred,
     /// The folder of the state's files, from the output base.
     pub dir: Deferred,
+    /// For a folder that is a URL.
+    pub connection: StoreConnection,
     /// The one database that the fed sinks write, whose table then holds the state.
     pub database: Option<Connection>,
 }

@@ -67,8 +67,21 @@ pub fn check_url(at: Setting<'_>, path: &Deferred, usage: Usage, report: &mut Re
     }
 }
 
-/// Lowers the `connection` and `metadata_datasource_id` of `block`, whose data paths are `paths`.
+/// [Reads](read) the connection of a node or of `dlq`, and notes it for the comparison of their paths.
 pub fn lower<'a>(
+    block: Setting<'a>,
+    paths: impl Iterator<Item = Setting<'a>>,
+    report: &mut Report,
+) -> StoreConnection {
+    let connection = read(block, paths, report);
+    if connection != StoreConnection::default() {
+        report.needs.push((Need::Connection(connection.clone()), block.loc()));
+    }
+    connection
+}
+
+/// Checks the `connection` and `metadata_datasource_id` of `block`, whose data paths are `paths`.
+pub fn read<'a>(
     block: Setting<'a>,
     paths: impl Iterator<Item = Setting<'a>>,
     report: &mut Report,
@@ -98,11 +111,7 @@ pub fn lower<'a>(
     request::check_login(map.get(KEYS::auth), id.is_given(), Code::E763, report);
     request::check_headers(map.get(KEYS::headers), Code::E763, report);
     keys.sort_by(|(a, _), (b, _)| a.cmp(b));
-    let connection = StoreConnection { keys, datasource: id.given().and_then(Setting::deferred) };
-    if connection != StoreConnection::default() {
-        report.needs.push((Need::Connection(connection.clone()), block.loc()));
-    }
-    connection
+    StoreConnection { keys, datasource: id.given().and_then(Setting::deferred) }
 }
 
 /// The schemes that `paths` may have. One that starts with a placeholder may have any.

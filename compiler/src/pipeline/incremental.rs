@@ -14,13 +14,14 @@ use crate::diagnostic::{Code, Diagnostic, Loc};
 use crate::model::{Report, VertexId, VertexKind};
 use crate::nodes::sink::{checks, target};
 use crate::nodes::source::{files, incremental};
-use crate::nodes::{database, parameters};
+use crate::nodes::{database, parameters, remote};
 
 /// Returns where the state is kept, if the pipeline has an incremental source.
 pub fn check(root: Setting<'_>, builder: &GraphBuilder<'_>, report: &mut Report) -> Option<StateSettings> {
     let (graph, pipeline) = (&builder.graph, root.get(ROOT::pipeline));
     let state = pipeline.get(PIPELINE::state);
     let [name, dir] = [STATE::name, STATE::dir].map(|key| parameters::path(state.get(key), report));
+    let connection = remote::read(state, [state.get(STATE::dir)].into_iter(), report);
     let sources =
         graph.of_kind(VertexKind::Source).filter(|&id| incremental::is_incremental(builder.config(id)));
     let sources = sources.map(|id| (id, graph.downstream(id))).collect();
@@ -36,6 +37,7 @@ pub fn check(root: Setting<'_>, builder: &GraphBuilder<'_>, report: &mut Report)
         database: checker.only_database().map(|target| target.connection.clone()),
         name: name.or_else(|| pipeline.get(PIPELINE::name).text().map(Deferred::from))?,
         dir: dir?,
+        connection,
     })
 }
 

@@ -39,7 +39,7 @@ pub fn check(db: &dyn Db, unit: Unit, root: Setting<'_>, graph: &Graph, report: 
     let spool = root.get(ROOT::pipeline).get(PIPELINE::metrics).get(METRICS::spool_dir);
     check_local(spool, report);
     let state_dir = root.get(ROOT::pipeline).get(PIPELINE::state).get(STATE::dir);
-    check_local(state_dir, report);
+    remote::check_url(state_dir, &state_dir.deferred().unwrap_or_default(), Usage::Folder, report);
 
     let further_sheets = workbooks::check(graph, report);
 

@@ -4,6 +4,7 @@ use std::num::NonZeroUsize;
 use std::path::PathBuf;
 
 use clinker_plan::conversion::Conversion;
+use clinker_plan::incremental::DEFAULT_STATE_DIR;
 use clinker_plan::{Settings, Type};
 use clinker_semantics::convert::Convert;
 
@@ -14,7 +15,7 @@ use crate::db::{Db, Unit};
 use crate::diagnostic::Code;
 use crate::model::Report;
 use crate::nodes::allow;
-use crate::nodes::parameters;
+use crate::nodes::{parameters, remote};
 
 keys! { pub PIPELINE:
     name: Text, required, "The pipeline's name, in `$pipeline.name`, metrics and lineage.";
@@ -46,7 +47,9 @@ keys! { CONCURRENCY:
 
 keys! { pub STATE:
     name: DataPath, "The state's name, which may hold `{vars.NAME}`. By default it is the pipeline's.";
-    dir: DataPath, default(".clinker/state"), "The folder of the state's files.";
+    dir: DataPath, default(DEFAULT_STATE_DIR), "The folder of the state's files, by its path or URL.";
+    ..remote::CONNECTION;
+    ..remote::DATASOURCE;
 }
 
 keys! { pub METRICS:

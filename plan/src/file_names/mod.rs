@@ -4,4 +4,4 @@ mod compression;
 mod template;
 
 pub use compression::{Compression, extension_dot};
-pub use template::{PathValues, SegmentNames};
+pub use template::{PathValues, SOME_INPUT, SegmentNames};

@@ -8,6 +8,9 @@ use crate::Deferred;
 use crate::sink::{NamePart, PathPart, PathTemplate, PathToken, Split};
 use crate::url::{shown, split_scheme};
 
+/// Stands for the path of any input. It has two parts, as a URL's bucket and key are.
+pub const SOME_INPUT: &str = "some/input";
+
 /// What the tokens of a template stand for.
 #[derive(Clone, Copy, Debug)]
 pub struct PathValues<'a> {

@@ -5,7 +5,7 @@ use std::convert::Infallible;
 use clinker_grammar::Span;
 use clinker_plan::Deferred;
 use clinker_plan::deferred::Piece;
-use clinker_plan::file_names::PathValues;
+use clinker_plan::file_names::{PathValues, SOME_INPUT};
 use clinker_plan::sink::{PathPart, PathTemplate, PathToken};
 use clinker_plan::url::Usage;
 
@@ -69,7 +69,7 @@ pub fn lower(setting: Setting<'_>, input: Option<&Stream>, report: &mut Report) 
     };
     // A NUL stands for each placeholder, as no path can hold one.
     let hollow = |text: &Deferred| Ok::<_, Infallible>(text.literal().unwrap_or_else(|| "\0".to_owned()));
-    let Ok(hollow) = template.render(stand_ins, hollow);
+    let Ok(hollow) = template.render(PathValues { source_path: SOME_INPUT, ..stand_ins }, hollow);
     remote::check_url(
         setting,
         &Deferred::parse(&hollow.replace('$', "$$").replace('\0', "${_}")),

@@ -152,7 +152,10 @@ impl Stores {
     /// The store and the key of a mounted URL. `None` for a local path.
     pub fn remote<'p>(&self, path: &'p Path) -> io::Result<Option<(Arc<dyn RemoteStore>, &'p str)>> {
         let Some((origin, key)) = path.to_str().and_then(url::split_origin) else { return Ok(None) };
-        match lock(&self.mounts).iter().find(|mount| mount.origin == origin) {
+        let mounts = &*lock(&self.mounts);
+        // A pending note may list a URL as a run with other connections mounted it.
+        let alike = || mounts.iter().find(|mount| url::identity(&mount.origin) == url::identity(origin));
+        match mounts.iter().find(|mount| mount.origin == origin).or_else(alike) {
             Some(mount) => Ok(Some((mount.store.clone(), key))),
             None => Err(io::Error::other("a URL cannot be used here")),
         }

@@ -19,6 +19,7 @@ use clinker_columns::batch::FileId;
 use clinker_columns::error::{Result, RunError};
 use clinker_formats::input_file::InputFile;
 use clinker_formats::store::{FileKind, Metadata, Store};
+use clinker_plan::incremental::StateSettings;
 use clinker_plan::source::{FileOrder, Files, Matcher, Moment, OnNoMatch, Origin, Source, Take};
 use clinker_plan::url::{self, Usage};
 use clinker_plan::{Deferred, NodeId, NodeKind, suggest};
@@ -164,7 +165,15 @@ impl Search<'_> {
         let Self { context, files, .. } = self;
         let is_pattern = matches!(files.matcher, Matcher::Glob(_) | Matcher::Regex { .. });
         let state = context.plan.settings.state.as_ref().filter(|_| is_pattern);
-        let Some(Ok(dir)) = state.map(|state| context.resolve(&state.dir, &self.owner)) else { return };
+        let mounted = |state: &StateSettings| {
+            context.mount(
+                context.resolve(&state.dir, &self.owner)?,
+                Usage::Folder,
+                &state.connection,
+                &self.owner,
+            )
+        };
+        let Some(Ok(dir)) = state.map(mounted) else { return };
         let state = paths::resolve(&paths::join(&context.options.output_base, dir));
         // The files of one folder mostly come together.
         let mut last = None::<(PathBuf, bool)>;

@@ -155,7 +155,9 @@ impl<'f> Outcome<'f> {
         while !rest.is_empty() && outcome.cause.is_none() {
             let batch;
             (batch, rest) = rest.split_at(batch_size(rest, files.len() - rest.len()));
-            for (&file, result) in batch.iter().zip(concurrently(batch, |file| stager.commit(&file.claim))) {
+            for (&file, result) in
+                batch.iter().zip(concurrently(batch, SYNC_THREADS, |file| stager.commit(&file.claim)))
+            {
                 match result {
                     Ok(()) => folders.entry(folder_of(&file.claim.path)).or_default().push(file),
                     Err(cause) => outcome.add_failure(file, cause),

@@ -4,7 +4,7 @@ use std::path::is_separator;
 
 use chrono::DateTime;
 use clinker_columns::error::{Result, RunError};
-use clinker_plan::file_names::PathValues;
+use clinker_plan::file_names::{PathValues, SOME_INPUT};
 use clinker_plan::incremental::INCREMENT_TOKEN;
 use clinker_plan::sink::{IfExists, OutputFiles};
 use clinker_plan::source::Matcher;
@@ -27,7 +27,7 @@ const INCREMENT: &str = "\u{6}";
 /// Refuses a `glob` or `regex` that finds a file which some run of the sink `owner` could have written.
 pub(super) fn refuse_earlier_outputs(context: &Context<'_>, owner: &str, files: &OutputFiles) -> Result<()> {
     let (path, width) = varying_path(context, owner, files)?;
-    refuse_matches(context, owner, &path, width, || super::render(context, files, "input", owner))
+    refuse_matches(context, owner, &path, width, || super::render(context, files, SOME_INPUT, owner))
 }
 
 /// Refuses a `glob` or `regex` that finds the dead-letter or reject file of an earlier increment.

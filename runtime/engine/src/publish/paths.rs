@@ -5,6 +5,7 @@ use std::path::{Path, is_separator};
 
 use clinker_columns::error::{Result, RunError};
 use clinker_formats::store::FileKind;
+use clinker_plan::file_names::SOME_INPUT;
 use clinker_plan::sink::{IfExists, OutputFiles};
 use clinker_plan::url::{Usage, is_url};
 use clinker_plan::{Creation, Deferred, NodeKind, Plan};
@@ -19,6 +20,14 @@ use crate::context::Context;
 pub fn check_paths(context: &Context<'_>, ledger: &Ledger) -> Result<()> {
     if context.options.preview.is_some() {
         return Ok(());
+    }
+    // A missing credential then shows at once. And the paths that a pending note lists do not depend on the inputs.
+    for node in &context.plan.nodes {
+        if let NodeKind::Sink(sink) = &node.kind
+            && let Some(files) = sink.files()
+        {
+            render(context, files, SOME_INPUT, &format!("sink `{}`", node.name))?;
+        }
     }
     let sinks = sink_outputs(context).collect::<Result<Vec<_>>>()?;
     let creation =

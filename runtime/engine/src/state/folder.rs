@@ -19,6 +19,11 @@ pub trait StateFolder: Send + Sync {
     /// It is not called for a state that a database holds and locks, whose folder has only the note.
     fn lock(&mut self) -> Result<bool>;
 
+    /// Fails with E407 if another run has taken over the lock, which only a remote one can be. Storing does so too.
+    fn confirm_lock(&self) -> Result<()> {
+        Ok(())
+    }
+
     /// `None` if there is no such document. It creates nothing, not even the folder.
     fn load(&self, document: Document) -> Result<Option<Vec<u8>>>;
 

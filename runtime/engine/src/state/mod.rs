@@ -9,6 +9,7 @@ mod document;
 mod files;
 mod folder;
 mod history;
+mod remote;
 mod storage;
 
 use std::path::Path;
@@ -266,7 +267,9 @@ impl Committer for StateCommitter<'_> {
             self.state.get_or_init(|| state);
         }
         let note = self.next_note()?;
-        if !note.outputs.is_empty() {
+        if note.outputs.is_empty() {
+            storage.folder.confirm_lock()?;
+        } else {
             storage.folder.store(Document::Note, &Document::Note.encode(&note))?;
             self.is_noted.get_or_init(|| ());
         }

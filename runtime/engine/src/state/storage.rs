@@ -3,13 +3,15 @@
 use std::path::PathBuf;
 
 use clinker_columns::error::{Result, RunError};
-use clinker_plan::incremental::StateSettings;
+use clinker_plan::incremental::{DEFAULT_STATE_DIR, StateSettings};
 use clinker_plan::source::Source;
+use clinker_plan::url::{Usage, is_url};
 use clinker_plan::{NodeId, NodeKind, Plan};
 use clinker_semantics::paths::confine;
 
 use super::document::{Document, SourceState, State};
 use super::folder::{LocalFolder, StateFolder};
+use super::remote::RemoteFolder;
 use crate::context::Context;
 use crate::database::{self, Access, Databases};
 
@@ -52,16 +54,29 @@ impl Storage {
         if let Some(key) = [("name", &name), ("dir", &dir)].into_iter().find(|(_, text)| text.is_empty()) {
             return Err(RunError::config(format!("`pipeline.state.{}` is empty", key.0)));
         }
+        let (stem, is_in_database) = (file_stem(&name), settings.database.is_some());
+        let dir = context.mount(dir, Usage::Folder, &settings.connection, "`state.dir`")?;
+        if is_url(&dir) {
+            return Ok(Self {
+                name,
+                // It lists only local outputs, which only this machine can clear up.
+                journal: LocalFolder::new(options.output_base.join(DEFAULT_STATE_DIR), stem.clone())
+                    .path("journal"),
+                file: format!("{dir}/{stem}.{}", Document::State.name()).into(),
+                folder: Box::new(RemoteFolder::new(context, &dir, stem)?),
+                is_in_database,
+            });
+        }
         confine(&dir, &options.output_base, options.allow_absolute_paths).map_err(|escape| {
             RunError::config(format!("`state.dir`: {}", escape.message)).code("E-SEC-001").help(escape.help)
         })?;
-        let folder = LocalFolder::new(options.output_base.join(dir), file_stem(&name));
+        let folder = LocalFolder::new(options.output_base.join(dir), stem);
         Ok(Self {
             name,
             journal: folder.path("journal"),
             file: folder.path(Document::State.name()),
             folder: Box::new(folder),
-            is_in_database: settings.database.is_some(),
+            is_in_database,
         })
     }
 

@@ -9,7 +9,7 @@ use clinker_columns::error::{Result, RunError};
 use clinker_columns::memory::ByteLog;
 use clinker_columns::sync::lock;
 use clinker_plan::Node;
-use clinker_plan::file_names::SegmentNames;
+use clinker_plan::file_names::{SOME_INPUT, SegmentNames};
 use clinker_plan::sink::{IfExists, OutputFiles, Sink, Split, WriteFormat, XlsxFormat};
 use clinker_semantics::paths::{OutputKind, OutputPaths, join};
 use foldhash::HashMap;
@@ -162,7 +162,7 @@ impl<'r> OutputFactory<'r> {
 
     fn fan_out_paths(&self, files: &OutputFiles) -> Result<Vec<(Option<OutputId>, String)>> {
         let (owner, template) = (&self.owner, &files.path.written);
-        let ordinary = self.render(files, "input")?;
+        let ordinary = self.render(files, SOME_INPUT)?;
         let mut inputs_by_path = OutputPaths::default();
         let inputs = self.run.inputs.all().filter(|(_, input)| files.sources.contains(&input.source));
         let paths = inputs.map(|(id, input)| {
