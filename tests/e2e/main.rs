@@ -46,6 +46,8 @@ mod plans;
 #[cfg(unix)]
 mod publication;
 mod rejects;
+#[cfg(unix)]
+mod remote;
 mod seatunnel;
 #[cfg(unix)]
 mod spark;

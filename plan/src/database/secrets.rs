@@ -50,6 +50,7 @@ pub fn without_secrets(text: &str) -> Cow<'_, str> {
     let mut shown = text.to_owned();
     let named = SECRET
         .captures_iter(text)
+        .filter(|found| !is_code(text, found.get_match()))
         .flat_map(|found| found.iter().skip(1).flatten().map(|secret| secret.range()).collect::<Vec<_>>());
     for secret in
         named.chain(request_secrets(text)).filter(|secret| !PLACEHOLDER.is_match(&text[secret.clone()]))
@@ -58,6 +59,12 @@ pub fn without_secrets(text: &str) -> Cow<'_, str> {
         shown.replace_range(secret.start..secret.start + len, &"*".repeat(len));
     }
     shown.into()
+}
+
+/// Whether `found` is CXL that computes a column such as `token`, or the flag `secret: true`.
+fn is_code(text: &str, found: regex::Match<'_>) -> bool {
+    let is_computed = ["emit ", "let "].iter().any(|word| text[..found.start()].ends_with(word));
+    (is_computed && !found.as_str().contains(['"', '\''])) || found.as_str().trim() == "secret: true"
 }
 
 /// A value that is one placeholder, perhaps after the scheme of an `Authorization` header.

@@ -52,6 +52,8 @@ fn passwords_are_masked_in_place() {
         ("  password: a,b}\n  user: c", "  password: ****\n  user: c"),
         ("password:\n  abc\nuser: c", "password:\n  ***\nuser: c"),
         ("{ password = \"a,\\\"\" }", "{ password = ****** }"),
+        ("{ sas_token: a, secret: true }", "{ sas_token: *, secret: true }"),
+        ("emit token = id + 1\nemit password = 'a'", "emit token = id + 1\nemit password = ***"),
         ("{ password: ${A:-b} }", "{ password: ******* }"),
         ("{ password: ${A}, url: \"mysql://u:${B}@h\" }", "{ password: ${A}, url: \"mysql://u:${B}@h\" }"),
     ] {

@@ -114,7 +114,7 @@ fn a_request_has_its_options_and_is_retried() {
             request.target,
             request.header("x-key"),
             request.header("content-type"),
-            request.body
+            request.text()
         )
     });
     assert_eq!(Vec::from_iter(sent), [r#"POST /parts?q=a%20b s3cr3t application/json {"key": "s3cr3t"}"#; 3]);

@@ -59,7 +59,7 @@ fn a_token_is_renewed_on_expiry_or_once_after_a_401() {
     assert_eq!(paths(&lasting), "tiii");
     let asked = &lasting.requests()[0];
     assert_eq!(
-        (asked.header("authorization"), &*asked.body),
+        (asked.header("authorization"), asked.text()),
         ("Basic YXBwOnMzY3IzdA==", "grant_type=client_credentials&scope=a+b")
     );
 
@@ -79,7 +79,7 @@ fn a_token_is_renewed_on_expiry_or_once_after_a_401() {
 #[test]
 fn a_token_service_may_want_the_secret_in_the_form_or_give_nothing() {
     let server = Server::start(|request| match request.path() {
-        "/token" if request.body.ends_with("&client_id=app&client_secret=s3cr3t") => {
+        "/token" if request.text().ends_with("&client_id=app&client_secret=s3cr3t") => {
             Answer::ok(r#"{"access_token":"x"}"#)
         }
         "/token" => Answer::new(401, ""),
@@ -87,7 +87,7 @@ fn a_token_service_may_want_the_secret_in_the_form_or_give_nothing() {
     });
     assert_reads(&rest_job(OAUTH2), &server, 0);
     for status in [200, 400] {
-        let server = Server::start(move |request| Answer::new(status, request.body.clone()));
+        let server = Server::start(move |request| Answer::new(status, request.text()));
         assert_fails(&rest_job(OAUTH2), &server, 4, &["E781", "gave no token"]);
     }
 }
@@ -117,7 +117,7 @@ fn ten_redirects_within_the_origin_keep_the_request() {
         (|| rest_job(&format!("{BEARER}, method: POST, body: a=1")), after(10), after(11));
     assert_reads(&job(), &ten, 1);
     let last = &ten.requests()[10];
-    assert_eq!((&*last.method, last.header("authorization"), &*last.body), ("POST", "Bearer s3cr3t", "a=1"));
+    assert_eq!((&*last.method, last.header("authorization"), last.text()), ("POST", "Bearer s3cr3t", "a=1"));
     assert_fails(&job(), &eleven, 4, &["E783", "more than 10"]);
     assert_eq!(eleven.requests().len(), 11);
 }
@@ -183,7 +183,7 @@ fn a_data_source_supplies_what_the_node_leaves_out() {
     assert_reads(&job, &server, 1);
     let request = &server.requests()[0];
     assert_eq!(
-        (&*request.target, request.header("x-key"), request.header("authorization"), &*request.body),
+        (&*request.target, request.header("x-key"), request.header("authorization"), request.text()),
         ("/v1?a=own&b=2", "s3cr3t", "Bearer s3cr3t", r#"{"n":[1,"s3cr3t"]}"#)
     );
 }

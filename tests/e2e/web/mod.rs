@@ -7,7 +7,7 @@ mod files;
 mod jobs;
 mod logins;
 mod pagination;
-mod server;
+pub mod server;
 
 use std::ops::Range;
 use std::process::Command;

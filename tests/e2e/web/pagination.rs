@@ -116,7 +116,7 @@ fn parameters_may_go_in_the_body() {
             (&*request.method, &*request.target, request.header("content-type")),
             ("POST", "/items", "application/json")
         );
-        assert_eq!(request.body, format!(r#"{{"q":["a\"b",1.50,"7",true,null],"after":{cursor}}}"#));
+        assert_eq!(request.text(), format!(r#"{{"q":["a\"b",1.50,"7",true,null],"after":{cursor}}}"#));
     }
 }
 

@@ -27,7 +27,7 @@ pub struct Request {
     pub target: String,
     /// By their names in lower case.
     pub headers: BTreeMap<String, String>,
-    pub body: String,
+    pub body: Vec<u8>,
 }
 
 pub struct Answer {
@@ -148,11 +148,16 @@ impl Request {
         let headers = others.iter().filter_map(|line| line.split_once(':'));
         let headers: BTreeMap<_, _> =
             headers.map(|(name, value)| (name.to_lowercase(), value.trim().to_owned())).collect();
-        let mut body = String::new();
+        let mut body = Vec::new();
         stream
             .take(headers.get("content-length").map_or(0, |length| length.parse().unwrap()))
-            .read_to_string(&mut body)?;
+            .read_to_end(&mut body)?;
         Ok(Some(Self { index: 0, method: method.to_owned(), target: target.to_owned(), headers, body }))
+    }
+
+    /// The body.
+    pub fn text(&self) -> &str {
+        str::from_utf8(&self.body).unwrap()
     }
 
     pub fn path(&self) -> &str {
