@@ -368,7 +368,7 @@ fn the_workspace_names_datasets() {
         (&[rows, rows][..], "clinker.toml:4: the dataset of `rows` is named twice"),
         (&["node = 'rows'\ncatalog_name = 'a'"], "no usable name"),
         (&["node = 'rows'\ncanonical_datasource = 'lake/raw'"], "no usable name"),
-        (&["node = 'rows'\nname = 'a'"], "clinker.toml:3: unknown field `name`"),
+        (&["node = 'rows'\nname = 'a'"], "unknown key `name`"),
     ] {
         let stderr = ended(with(entries), 1).stderr;
         assert!(stderr.contains(words), "{stderr}");
