@@ -284,3 +284,34 @@ fn a_final_event_that_cannot_be_written_leaves_the_outputs() {
     assert!(String::from_utf8_lossy(&ended.stderr).contains("outputs stand"));
     assert_eq!((ended.status.code(), job.files().len()), (Some(4), 402));
 }
+
+#[test]
+fn an_increment_may_be_retried_until_its_files_are_in_place() {
+    let job = job("", "type: csv, path: rows.csv, incremental: true", "type: csv, path: '{increment}.csv'");
+    let gate = "  - { type: source, name: gate, config: { type: csv, path: gate, schema: [{ name: n, type: int }] } }
+  - { type: merge, name: all, inputs: [rows, gate] }\n";
+    let pipeline =
+        fs::read_to_string(job.path("pipeline.yaml")).unwrap().replace("input: rows", "input: all");
+    job.write("pipeline.yaml", pipeline + gate).write("rows.csv", "n\n1\n");
+    let mut run = Waiting::at(&job, "gate");
+    let input = File::options().write(true).open(job.path("gate")).unwrap();
+    assert_eq!(failure(&job.run(&RUN)), "infrastructure.runtime.transient retry_with_backoff E407");
+
+    // The state is stored last, and cannot take the name of a folder.
+    job.folder(".clinker/state/p.state");
+    drop(input);
+    let last = run.until("\"failed\"");
+    assert_eq!(last["failure"]["code"], "attempt.publication.promotion_failed");
+    assert_eq!(last["publication"]["state_counts"]["published"], 1);
+    assert_eq!(run.child.wait().unwrap().code(), Some(4));
+
+    fs::remove_dir(job.path(".clinker/state/p.state"))
+        .and_then(|()| fs::remove_file(job.path("gate")))
+        .unwrap();
+    assert_eq!(
+        artifacts(&events(&job.write("gate", "n\n").run(&RUN))),
+        ["primary published 000001.csv out 1"]
+    );
+    let idle = events(&job.run(&RUN)).pop().unwrap();
+    assert_eq!((&idle["result"], &idle["publication"]["artifact_count"]), (&json!("success"), &json!(0)));
+}

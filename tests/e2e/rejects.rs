@@ -131,3 +131,36 @@ fn any_file_gives_its_start_and_its_failed_records() {
         );
     }
 }
+
+#[test]
+fn each_increment_has_its_own_reject_files_and_keeps_those_of_the_others() {
+    let job = Job::new();
+    let pipeline = pipeline("type: csv, glob: 'in*', incremental: true", N);
+    let numbered =
+        pipeline.replace("bad.txt", "'bad_{increment}.txt'").replace("out.json", "'{increment}.json'");
+    let run = |flags: &[&str], exit, words| {
+        let outcome = job.run(&[&["run", "pipeline.yaml"], flags].concat());
+        assert!(outcome.exit == Some(exit) && outcome.stderr.contains(words), "{}", outcome.stderr);
+    };
+    job.write("pipeline.yaml", numbered.replace("bad_{increment}", "bad"));
+    run(&[], 1, "E401");
+    job.write("pipeline.yaml", &numbered).write("in1", "n\n0\n").write("in2", "n,note\n0,a\n");
+    run(&[], 2, "");
+    assert_eq!(job.files()["bad_000001-1.txt"], b"n,note\n0,a\n");
+
+    job.write("bad_000001.txt", "n\n1\n");
+    run(&["--input", "rows=bad_000001.txt"], 0, "");
+    assert!(job.path("000002.json").exists());
+    run(&["--input", "rows=bad_000001.txt"], 0, "nothing new");
+
+    // A lost state numbers from 1 again.
+    std::fs::remove_dir_all(job.path(".clinker")).unwrap();
+    for name in ["000001.json", "bad_000001.txt"] {
+        run(&[], 1, "E409");
+        std::fs::remove_file(job.path(name)).unwrap();
+    }
+    run(&[], 1, "`bad_000001-1.txt` exists");
+
+    job.write("pipeline.yaml", numbered.replace("'in*'", "'*-1.txt'"));
+    run(&[], 1, "E530");
+}

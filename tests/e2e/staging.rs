@@ -156,3 +156,25 @@ fn a_pattern_matches_a_name_a_relative_path_or_an_absolute_one() {
         ends(job.run(&[&RUN[..], &["--dry-run", "-n", "1"]].concat()), 0, "");
     }
 }
+
+#[test]
+#[cfg(target_os = "linux")]
+fn a_file_that_is_not_as_long_as_it_says_stops_the_run() {
+    let job = job("");
+    job.write("clinker.toml", "storage.staging = { enabled = true, dir = 'copies', patterns = ['version'] }");
+    // It has some text, and a size of 0.
+    ends(job.run(&[&RUN[..], &["--input", "rows=/proc/version"]].concat()), 4, "E335");
+    assert_eq!((copies(&job).len(), job.path("out.csv").exists()), (0, false));
+}
+
+#[test]
+fn an_increment_stages_only_its_new_files() {
+    let job = job("disk_cap_bytes = 4");
+    let incremental =
+        PIPELINE.replace("glob:", "incremental: true, glob:").replace("{vars.out}", "{increment}");
+    job.write("pipeline.yaml", incremental.replace("dead.csv", "'dead_{increment}.csv'"));
+    ends(job.run(&RUN), 0, "");
+    ends(job.write("in/day.2.csv", "n\n2\n").run(&RUN), 0, "");
+    assert!(job.files()["000002.csv"].starts_with(b"2,in/day.2.csv,"));
+    ends(job.run(&RUN), 0, "nothing new");
+}

@@ -109,3 +109,20 @@ fn a_refused_login_shows_no_password() {
         assert!(!outcome.stderr.contains("4711") && !outcome.stderr.contains("etl:"), "{}", outcome.stderr);
     });
 }
+
+#[test]
+#[ignore = "needs a database server; see .ci/with-databases"]
+fn a_scheduler_is_told_to_retry_when_the_server_goes_away() {
+    on(&[Engine::Postgres], |db| {
+        db.sql(STOCK);
+        for (sql, class) in [
+            ("select pg_terminate_backend(pg_backend_pid())", "infrastructure.runtime.source_unavailable"),
+            ("select 1 / 0", "source.data.invalid"),
+        ] {
+            let sink = format!("table: stock, data_save_mode: custom_processing, custom_sql: \"{sql}\"");
+            db.job.write("in.csv", "sku,qty\na,1\n").write("pipeline.yaml", loading(CSV, &[&sink]));
+            let outcome = Outcome::of(&mut db.command(&["run", "pipeline.yaml", "--machine", "ndjson-v1"]));
+            assert!(crate::machine::failure(&outcome).starts_with(class), "{}", outcome.stdout);
+        }
+    });
+}

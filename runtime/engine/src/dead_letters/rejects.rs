@@ -117,8 +117,10 @@ impl RejectFiles<'_> {
         let written = self.by_preamble.len() as u64;
         self.by_preamble.into_values().try_for_each(|(file, count)| file.finish_records(count).map(drop))?;
         self.ledger.retire_file(&self.path);
-        // A replay reads only some files, and the others may still be waiting for theirs.
-        if self.context.options.inputs_of(&self.context.plan.node(source).name).next().is_none() {
+        // A replay reads only some files, and the others may still be waiting for theirs. An increment removes only
+        // what a dead attempt has noted.
+        let is_replay = self.context.options.inputs_of(&self.context.plan.node(source).name).next().is_some();
+        if !is_replay && !self.context.advances_state() {
             let mut further = (written.max(1)..).map(|count| with_suffix(&self.path, count, 0));
             while further.next().is_some_and(|path| self.ledger.retire_file(&path)) {}
         }

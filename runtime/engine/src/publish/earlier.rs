@@ -32,10 +32,13 @@ pub(super) fn refuse_earlier_outputs(context: &Context<'_>, owner: &str, files: 
 
 /// Refuses a `glob` or `regex` that finds the dead-letter or reject file of an earlier increment.
 pub(super) fn refuse_earlier_dead_letters(context: &Context<'_>) -> Result<()> {
-    let paths = dead_letter_templates(context.plan).chain(reject_templates(context.plan));
-    let mut paths = paths.filter(|_| context.plan.settings.state.is_some());
-    paths.try_for_each(|(owner, path)| {
-        let varying = context.resolve(&path.replace_text(INCREMENT_TOKEN, INCREMENT), &owner)?;
+    let plan = context.plan;
+    let dead_letters = dead_letter_templates(plan).map(|file| (file, ""));
+    let paths = dead_letters.chain(reject_templates(plan).map(|file| (file, SUFFIX)));
+    paths.filter(|_| plan.settings.state.is_some()).try_for_each(|((owner, path), suffix)| {
+        let numbered = context.resolve(&path.replace_text(INCREMENT_TOKEN, INCREMENT), &owner)?;
+        let (stem, extension) = around_suffix(&numbered);
+        let varying = [stem, suffix, extension].concat();
         refuse_matches(context, &owner, &varying, 1, || super::dead_letter_path(context, path, &owner))
     })
 }

@@ -51,7 +51,8 @@ impl Ledger {
         if is_guarded { self.spare(producer, path) } else { Ok(()) }
     }
 
-    fn spare(&self, producer: &str, shown: &str) -> Result<()> {
+    /// Fails if `shown` is a file of an earlier increment.
+    pub(super) fn spare(&self, producer: &str, shown: &str) -> Result<()> {
         if self.force || self.history.replaceable.contains(shown) || !self.has_output(shown)? {
             return Ok(());
         }

@@ -173,6 +173,7 @@ impl Ledger {
     /// Opens a reject file, which may replace a file that `--input` gives, and no other input.
     pub fn open_rejects(&self, producer: &str, path: &str, creation: Creation) -> Result<StagedFile> {
         self.check_protected(producer, OutputKind::Rejects, path)?;
+        self.journal.as_ref().map_or(Ok(()), |_| self.spare(producer, path))?;
         self.open(OutputRequest { creation, ..OutputRequest::new(producer, path, IfExists::Overwrite) })
     }
 
