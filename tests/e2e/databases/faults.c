@@ -1,6 +1,7 @@
 /* Preloaded into a run, it makes the run's Nth step go wrong. A step is an operation that changes a file, or a
  * statement that changes a database; a COMMIT is two, as its answer may be lost too.
  *
+ * FAULT_STATEMENTS, if set, makes only statements count.
  * FAULT_AT is N. FAULT is `kill` for SIGKILL, or `fail` for an I/O error. `fault:` on standard error says that it struck. */
 #define _GNU_SOURCE
 #include <dlfcn.h>
@@ -34,8 +35,10 @@ static int is_file(int fd) {
   return fstat(fd, &found) == 0 && S_ISREG(found.st_mode);
 }
 
+static int file_strikes(const char *step) { return !getenv("FAULT_STATEMENTS") && strikes(step); }
+
 #define STEP(type, name, counts, parameters, arguments) \
-  type name parameters { return (counts) && strikes(#name) ? -1 : REAL(name) arguments; }
+  type name parameters { return (counts) && file_strikes(#name) ? -1 : REAL(name) arguments; }
 
 STEP(ssize_t, write, is_file(fd), (int fd, const void *bytes, size_t size), (fd, bytes, size))
 STEP(ssize_t, pwrite64, 1, (int fd, const void *bytes, size_t size, off64_t at), (fd, bytes, size, at))
@@ -51,7 +54,7 @@ int open64(const char *path, int flags, ...) {
   va_start(rest, flags);
   int mode = flags & (O_CREAT | O_TMPFILE) ? va_arg(rest, int) : 0;
   va_end(rest);
-  return (flags & O_ACCMODE) != O_RDONLY && strikes("open") ? -1 : REAL(open64)(path, flags, mode);
+  return (flags & O_ACCMODE) != O_RDONLY && file_strikes("open") ? -1 : REAL(open64)(path, flags, mode);
 }
 
 ssize_t send(int fd, const void *bytes, size_t size, int flags) {

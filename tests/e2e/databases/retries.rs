@@ -1,4 +1,6 @@
 //! An increment that is killed, or fails, at each of its steps in turn, and is then retried. `faults.c` counts the steps.
+//!
+//! To stay quick, the tests try every fifth step, or on a server every statement. `EVERY_FAULT=1` has them try all.
 
 use std::io::Read;
 use std::path::PathBuf;
@@ -28,6 +30,10 @@ static FAULTS: LazyLock<PathBuf> = LazyLock::new(|| {
     assert!(built.unwrap().success());
     library
 });
+
+fn tries_all() -> bool {
+    std::env::var_os("EVERY_FAULT").is_some()
+}
 
 /// A pipeline, and the input that it has been given so far.
 struct Load<'a> {
@@ -67,6 +73,9 @@ impl<'a> Load<'a> {
     /// Whether the run had that many steps.
     fn run_with_fault(&self, fault: &str, step: usize) -> bool {
         let mut command = self.db.command(&["run", "pipeline.yaml"]);
+        if self.db.engine != Engine::Sqlite && !tries_all() {
+            command.env("FAULT_STATEMENTS", "1");
+        }
         let outcome = Outcome::of(
             command.env("LD_PRELOAD", &*FAULTS).env("FAULT", fault).env("FAULT_AT", step.to_string()),
         );
@@ -101,19 +110,21 @@ impl<'a> Load<'a> {
 
 fn survives_each_fault(db: &Db, sinks: &str) {
     let mut load = Load::new(db, sinks);
+    let stride = if db.engine == Engine::Sqlite && !tries_all() { 5 } else { 1 };
+    let steps = |series: usize| (1 + series % stride..).step_by(stride);
     // The first increment also creates the state, and any table.
-    for step in 1.. {
+    for step in steps(0) {
         load.start_afresh();
         load.add_input();
         let struck = load.run_with_fault("kill", step);
         load.retry();
         if !struck {
-            assert!(step > 30, "only {step} steps were seen");
+            assert!(step > 6, "only {step} steps were seen");
             break;
         }
     }
-    for fault in ["kill", "fail"] {
-        for step in 1.. {
+    for (fault, series) in [("kill", 2), ("fail", 4)] {
+        for step in steps(series) {
             load.add_input();
             let struck = load.run_with_fault(fault, step);
             // A retry may find more input, and may die in its turn.

@@ -77,11 +77,9 @@ pub struct Options {
 /// What a run does with the state of its incremental sources.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum StateUse {
-    /// It reads what is new, and stores the state. A [`Preview`] only consults it.
+    /// It reads what is new, and stores the state. A [`Preview`] takes no lock, and stores nothing.
     Advance,
-    /// It reads what is new, but takes no lock and stores nothing.
-    Consult,
-    /// It reads everything, and does not even look for the state.
+    /// It reads everything, and does not even look for the state. This is for a run that publishes nothing.
     Ignore,
 }
 

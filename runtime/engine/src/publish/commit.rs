@@ -45,6 +45,13 @@ impl Committer for Ledger {
         })
     }
 
+    /// Only the state of an incremental load is committed after the files.
+    fn describe(&self) -> Option<String> {
+        let count = self.published().len();
+        (count > 0)
+            .then(|| format!("{count} file(s), which a retry replaces unless the state has been stored"))
+    }
+
     fn may_have_committed(&self) -> bool {
         self.account().files.iter().any(|file| file.state != ArtifactState::Unpublished)
     }

@@ -278,9 +278,10 @@ impl Committer for StateCommitter<'_> {
 
     fn commit(&self) -> Result<()> {
         let folder = &self.increment.storage.folder;
-        self.state.get().map_or(Ok(()), |state| folder.store(Document::State, state)).map_err(|error| {
-            error.help("the increment is not final: mend the cause and run again, which replaces its files")
-        })?;
+        self.state
+            .get()
+            .map_or(Ok(()), |state| folder.store(Document::State, state))
+            .map_err(|error| error.help("mend the cause and run again; no row is loaded twice"))?;
         // The increment is complete, and the next run removes whatever is left.
         if let Some(Err(error)) = self.is_noted.get().map(|()| folder.remove(Document::Note)) {
             self.context.log.warn(error.message);
