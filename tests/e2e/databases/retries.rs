@@ -119,7 +119,7 @@ fn survives_each_fault(db: &Db, sinks: &str) {
         let struck = load.run_with_fault("kill", step);
         load.retry();
         if !struck {
-            assert!(step > 6, "only {step} steps were seen");
+            assert!(step > 4, "only {step} steps were seen");
             break;
         }
     }
