@@ -14,14 +14,15 @@ use crate::config::Setting;
 use crate::diagnostic::{Code, listed};
 use crate::driver::outputs::Output;
 use crate::model::sealing::unsealed;
-use crate::model::{Facts, Graph, Report, VertexId};
+use crate::model::{Graph, Report, VertexId};
 
 /// A column that a row may name.
 pub struct Column<'g> {
     pub name: Name,
     ty: Type,
     nullable: bool,
-    facts: Facts,
+    /// Whether the compiler has proved that it has no null here, though its type could take one.
+    is_never_null: bool,
     /// The source's column, if no node has set it since that was read.
     declared: Option<&'g SourceColumn>,
 }
@@ -35,7 +36,7 @@ pub fn columns(graph: &Graph, vertex: VertexId) -> Option<Vec<Column<'_>>> {
     let NodeKind::Sink(sink) = kind(graph, vertex)? else { return None };
     let written = sink.projection_with_folders().columns.into_iter().map(|output| {
         let ty = if let Incoming::Known(slot) = output.from { schema.field(slot).ty } else { Type::Any };
-        Column { name: output.name, ty, nullable: true, facts: Facts::default(), declared: None }
+        Column { name: output.name, ty, nullable: true, is_never_null: false, declared: None }
     });
     Some(written.collect())
 }
@@ -64,8 +65,9 @@ impl<'g> Column<'g> {
             Some(NodeKind::Source(source)) => source.columns.iter().find(|column| column.name == field.name),
             _ => None,
         };
-        let facts = graph[vertex].stream().map(|stream| stream.facts_of(slot)).unwrap_or_default();
-        Self { name: field.name.clone(), ty: field.ty, nullable: field.nullable, facts, declared }
+        let is_never_null =
+            graph[vertex].stream().is_some_and(|stream| stream.facts_of(slot).is_never_null());
+        Self { name: field.name.clone(), ty: field.ty, nullable: field.nullable, is_never_null, declared }
     }
 
     /// The input field that a source reads it from.
@@ -92,12 +94,10 @@ impl<'g> Column<'g> {
     /// The value that a given row has if it leaves the column out.
     pub fn filler(&self) -> Value {
         let conversion = self.conversion(true);
-        let declared_member = || conversion.text(self.declared?.allowed.as_ref()?.first()?).ok();
-        let first_member =
-            || self.facts.values.as_ref().and_then(|set| set.first().cloned()).or_else(declared_member);
+        let first_member = || conversion.text(self.declared?.allowed.as_ref()?.first()?).ok();
         match self.declared.and_then(|declared| declared.default.clone()) {
             Some(default) => default,
-            None if self.takes_null() && (self.ty == Type::Any || !self.facts.is_never_null()) => Value::Null,
+            None if self.takes_null() && (self.ty == Type::Any || !self.is_never_null) => Value::Null,
             None => first_member()
                 .filter(|_| self.ty.erased() != Type::ARRAY)
                 .unwrap_or_else(|| zero(self.ty, &conversion)),
