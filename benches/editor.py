@@ -83,8 +83,13 @@ def milliseconds(clinker: Path, folder: Path, samples: bool) -> list[float]:
         times.append((time.perf_counter() - start) * 1000)
         send("textDocument/inlayHint", {"textDocument": {"uri": uri}, "range": screen}, id=key)
         time.sleep(PAUSES[key % len(PAUSES)])
-    hints = wait_for(lambda message: message.get("id") == KEYSTROKES)["result"]
-    assert any("→" in hint["label"] for hint in hints) == samples, hints
+
+    def has_samples(number: int) -> bool:
+        send("textDocument/inlayHint", {"textDocument": {"uri": uri}, "range": screen}, id=number)
+        return any("→" in hint["label"] for hint in wait_for(lambda message: message.get("id") == number)["result"])
+
+    # A request waits only a few seconds for them.
+    assert any(has_samples(-attempt) for attempt in range(1, 20)) == samples
     server.communicate()
     return times
 

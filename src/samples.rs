@@ -8,7 +8,7 @@ use clinker_columns::sync::lock;
 use clinker_compiler::editor::{SampleKey, Samples};
 use clinker_engine::context::{Context, Observer};
 use clinker_engine::sandbox::{Sandbox, reads_only_local_files};
-use clinker_plan::expr::Site;
+use clinker_plan::expr::{Expr, Site, System};
 use clinker_plan::{Level, NodeId, NodeKind};
 
 use crate::{Program, RunOptions, show};
@@ -19,8 +19,8 @@ const RECORDS: u64 = 20;
 const VALUES: usize = 3;
 
 impl Program {
-    /// Runs the nodes that read nothing but local regular files, on the first records of those. If that run fails,
-    /// the samples are those that it had found until then.
+    /// Runs the nodes that need nothing but local regular files and the variables that have a value, on the first
+    /// records of those files. If that run fails, the samples are those that it had found until then.
     pub fn samples(&self, options: RunOptions) -> Samples {
         let options = RunOptions {
             log_level: Level::Error,
@@ -29,10 +29,17 @@ impl Program {
             ..self.complete(options)
         };
         let mut sandbox = Sandbox { passes_over_failures: true, ..Sandbox::default() };
+        let (mut plan, mut unset) = (self.plan.clone(), Vec::new());
+        for var in plan.vars.iter_mut().filter(|var| options.vars.iter().all(|(name, _)| **name != *var.name))
+        {
+            unset.extend(std::mem::take(&mut var.required).then(|| var.name.clone()));
+        }
+        let is_unset = |expr: &Expr| matches!(expr, Expr::System(System::Var(name)) if unset.contains(name));
         let mut is_sampled = Vec::<bool>::new();
         for (id, node) in self.plan.nodes() {
             let mut needed = node.inputs.iter().map(|input| &input.node).chain(&node.after);
             is_sampled.push(match node.kind {
+                _ if node.kind.arenas().iter().any(|arena| arena.exprs.iter().any(is_unset)) => false,
                 NodeKind::Source(_) => reads_only_local_files(&self.plan, id, &options),
                 _ => needed.all(|earlier| is_sampled[earlier.index()]),
             });
@@ -41,7 +48,7 @@ impl Program {
         let sampled = self.all_sources().into_keys().filter(|source| is_sampled[source.index()]);
         sandbox.real_sources = sampled.map(|source| (source, Some(RECORDS))).collect();
         let sampler = Sampler::default();
-        let _ = sandbox.run(&self.plan, &options, Some(&sampler));
+        let _ = sandbox.run(&plan, &options, Some(&sampler));
         std::mem::take(&mut *lock(&sampler.0))
     }
 }

@@ -147,6 +147,7 @@ impl<'a> View<'a> {
     /// `Some` if `name` is that of an item in a source's `schema`. Inside is the text that must follow a new name, so that
     /// the column goes on reading its field, unless it has a `source_name` already.
     fn source_column(self, name: &Occurrence) -> Option<Option<String>> {
+        name.symbol.column()?;
         let is_source = name.defines && !self.is_job() && self.graph[name.node?].kind == VertexKind::Source;
         self.find_entry(|entry| {
             let column = entry.parent.filter(|_| is_source && entry.key == Some(&COLUMN::name))?;

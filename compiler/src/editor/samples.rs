@@ -4,6 +4,7 @@ use std::collections::HashMap;
 use std::path::{Path, PathBuf};
 
 use clinker_grammar::Span;
+use clinker_plan::combine::CombineColumn;
 use clinker_plan::expr::{Action, Statement};
 use clinker_plan::{Name, NodeKind};
 
@@ -116,6 +117,15 @@ impl<'a> View<'a> {
         let (node, Loc::Item { inner: Some(span), .. }) = (name.node?, &name.loc) else { return None };
         let mut pending: Vec<&Statement> = match self.lowered(node)? {
             NodeKind::Transform(transform) => transform.program.statements.iter().collect(),
+            // An `emit` that only copies a column is no statement of the plan.
+            NodeKind::Combine(combine)
+                if let Some(column) = name.symbol.column()
+                    && let Some(slot) = self.graph[node].stream()?.schema.find(column)
+                    && combine.columns[slot.index()] != CombineColumn::Emitted =>
+            {
+                let (node, column) = (self.graph[node].path.clone(), column.clone());
+                return Some(SampleKey::Column { node, port: 0, column });
+            }
             NodeKind::Combine(combine) => combine.body.statements.iter().collect(),
             NodeKind::Aggregate(aggregate) => {
                 aggregate.summary.per_row.iter().chain(&aggregate.summary.per_group).collect()

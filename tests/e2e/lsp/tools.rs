@@ -71,6 +71,25 @@ fn samples_come_from_the_first_twenty_records() {
 }
 
 #[test]
+fn a_combine_has_samples_of_what_it_copies_and_an_unset_variable_gives_none() {
+    let text = "pipeline: { name: p, vars: { day: { type: date } } }
+nodes:
+  - { type: source, name: s, config: { type: csv, path: orders.csv, schema: [{ name: id, type: int }] } }
+  - type: combine
+    name: pairs
+    input: { a: s, b: s }
+    config: { where: a.id + 1 == b.id, cxl: let tens = a.id * 10 emit next = b.id emit sum = tens + 1 }
+  - { type: transform, name: dated, input: pairs, config: { cxl: emit day = $vars.day } }
+  - { type: sink, name: out, input: dated, config: { type: csv, path: out.csv } }
+";
+    let mut editor = with_data(Editor::start());
+    editor.open("p.yaml", &text.replace("emit next", "emit ne‸xt"));
+    assert_eq!(samples(&mut editor), ["2", "3", "4"]);
+    editor.open("p.yaml", &text.replace("emit day", "emit d‸ay"));
+    assert_eq!(samples_now(&mut editor), None);
+}
+
+#[test]
 fn samples_can_be_turned_off() {
     let mut editor = with_data(Editor::initialized(json!({}), json!({ "samples": false })));
     editor.job.write("rules/money.cxl", MONEY);
@@ -177,6 +196,12 @@ fn a_renamed_source_column_keeps_its_field_and_tests_follow() {
             "net",
             &["- { name: net, source_name: amount, type: decimal }", "emit total = net * rate"][..],
             &["given: { orders: [{ id: 1, net: 60 }] }", "by_size.large: [{ net: 60 }]"][..],
+        ),
+        (
+            "name: or‸ders\n    config",
+            "feed",
+            &["name: feed", "input: feed"],
+            &["given: { feed: [{ id: 1, amount: 60 }] }"],
         ),
         (
             "name: by‸_size",
