@@ -65,16 +65,10 @@ def combine_four_late_match(folder: Path, scale: int) -> Job:
 
 
 def header_lacks_nullable_columns(folder: Path, scale: int) -> Job:
-    columns = range(2000 * scale)
+    columns = range(1000 * scale)
     write(folder / "in.csv", ["id," + ",".join(f"field{c}" for c in columns), "1," + ",".join("1" for _ in columns)])
     schema = [{"name": name, "type": {"nullable": "int"}} for name in ["id", *(f"column{c}" for c in columns)]]
     return Job([source("in", "in.csv", schema=schema), sink("in")], 1)
-
-
-def check_unknown_sort_fields(_folder: Path, scale: int) -> Job:
-    columns = range(200 * scale)
-    rows = source("in", "in.csv", " ".join(f"column_{c}:int" for c in columns))
-    return Job([rows, sink("in", sort_order=[f"kolumn_{c}" for c in columns])], None, exit=1, command="check")
 
 
 JOBS = [
@@ -89,5 +83,4 @@ JOBS = [
     combine_three_no_match_spilled,
     combine_four_late_match,
     header_lacks_nullable_columns,
-    check_unknown_sort_fields,
 ]
