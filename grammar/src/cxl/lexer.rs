@@ -110,7 +110,14 @@ impl<'a> Lexer<'a> {
             }
             '/' if rest.starts_with("//") => {
                 self.at += 2;
-                self.replace(start, "#");
+                let before = self.text[..start].trim_end_matches([' ', '\t']);
+                if before.is_empty() || before.ends_with(['\n', '\r']) {
+                    self.replace(start, "#");
+                } else {
+                    // After a value it may be Python's division, whose divisor a `#` would drop.
+                    let help = "a comment starts with `#`; two ints divide to an int with `/`";
+                    self.refuse(start, "CXL has no `//`", help);
+                }
                 self.take_while(is_in_line);
             }
             _ if is_word(first) => return Some(self.word(after_dot)),
