@@ -70,6 +70,18 @@ impl Range {
         })
     }
 
+    /// Whether every value lies in this range, which is open below, or in `upper`, which is open above.
+    pub fn covers_all_with(&self, upper: &Self) -> bool {
+        let (None, Some(high), Some(low), None) = (&self.low, &self.high, &upper.low, &upper.high) else {
+            return false;
+        };
+        self.place == upper.place
+            && match order(low, high) {
+                Some(Ordering::Equal) => low.is_included || high.is_included,
+                order => order == Some(Ordering::Less),
+            }
+    }
+
     pub fn contains(&self, other: &Self) -> bool {
         self.place == other.place
             && admits(&self.low, &other.low, Ordering::Greater)

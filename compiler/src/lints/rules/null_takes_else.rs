@@ -3,9 +3,10 @@
 use clinker_plan::expr::{BinaryOp, Expr};
 
 use crate::diagnostic::{Code, Diagnostic, Loc};
+use crate::lints::ranges::Range;
 use crate::lints::{Lint, Pass, Text};
 use crate::model::typed::is_ordering;
-use crate::model::{Form, Narrowing, Term, Truth};
+use crate::model::{Form, Narrowing, Place, Term, Truth};
 
 pub const LINT: Lint = Lint { code: Code::W900, explanation: EXPLANATION, passes: &[Pass::Term(check)] };
 
@@ -31,9 +32,16 @@ fn check(text: &Text<'_>, choice: Term<'_>) -> Option<Diagnostic<Loc>> {
     let label = Some(choice.at((*otherwise)?)).filter(|label| label.string().is_some())?;
     let tests = || arms.iter().map(|arm| choice.at(arm.test));
     let in_else = tests().map(|test| Narrowing::of(test, Truth::NotTrue)).reduce(Narrowing::both)?;
+    // Where the tests take every value, the `else` is there for the null.
+    let ranges: Vec<Range> = tests().filter_map(Range::of).collect();
+    let is_covered = |place: Place| {
+        ranges
+            .iter()
+            .any(|lower| lower.place == place && ranges.iter().any(|upper| lower.covers_all_with(upper)))
+    };
     let may_be_null = |name: &Term<'_>| {
         name.facts().null_origin().is_some()
-            && name.place().is_some_and(|place| !in_else.excludes_null(place))
+            && name.place().is_some_and(|place| !in_else.excludes_null(place) && !is_covered(place))
     };
     let (comparison, name) = tests().flat_map(parts).find_map(|part| {
         let (left, _, right) = part.binary().filter(|(_, op, _)| is_ordering(*op))?;
