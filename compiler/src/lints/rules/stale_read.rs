@@ -71,7 +71,15 @@ fn warn(
     let is_shadowed = |each: &TypedStatement| {
         matches!(each.action, Action::Let(..)) && each.name.as_ref().is_some_and(|(own, _)| own == name)
     };
-    if in_window || text.statements.iter().any(is_shadowed) {
+    // Calling the same methods again gives the emitted value.
+    let repeats_emit = |call: Term<'_>| {
+        call.method().is_some()
+            && call.span().to(read.span()) == call.span()
+            && text.source(call) == text.source(text.term(*value))
+    };
+    let is_repeated = statement.name.as_ref().is_none_or(|(own, _)| own != name)
+        && text.terms_in(statement.exprs.clone()).any(repeats_emit);
+    if in_window || is_repeated || text.statements.iter().any(is_shadowed) {
         return None;
     }
     let message = format!("`{name}` still gives the input's value here, and not the one emitted above");
