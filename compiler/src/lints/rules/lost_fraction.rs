@@ -2,7 +2,7 @@
 
 use clinker_plan::expr::{BinaryOp, Step};
 use clinker_plan::operators::AggregateFunction;
-use clinker_plan::{Builtin, Type};
+use clinker_plan::{Builtin, Type, Value};
 
 use crate::diagnostic::{Code, Diagnostic, Loc};
 use crate::lints::{Lint, Pass, Text};
@@ -43,6 +43,9 @@ fn check(text: &Text<'_>, term: Term<'_>) -> Option<Diagnostic<Loc>> {
         _ => return None,
     };
     let (dividend, divisor) = int_division(quotient).filter(|_| mean(quotient).is_none())?;
+    if rounds_up(dividend, divisor) {
+        return None;
+    }
     // A decimal cannot meet a float.
     let conversion = if wanted == Type::Float { "to_float" } else { "to_decimal" };
     let converted =
@@ -50,6 +53,12 @@ fn check(text: &Text<'_>, term: Term<'_>) -> Option<Diagnostic<Loc>> {
     let message =
         format!("{} divides two ints, so its fraction is lost before it is used", text.describe(quotient));
     Some(text.warn(LINT.code, quotient, message).rewrite("to keep it, write", converted))
+}
+
+/// Whether this is `(n + 11) / 12`, which counts whole boxes on purpose. `(n + 1) / 2` may be a midpoint.
+fn rounds_up(dividend: Term<'_>, divisor: Term<'_>) -> bool {
+    let Some((_, BinaryOp::Add, added)) = dividend.binary() else { return false };
+    matches!((added.literal(), divisor.literal()), (Some(Value::Int(added)), Some(Value::Int(size))) if size > 2 && added == size - 1)
 }
 
 /// The argument of `sum`, if `term` is `sum(...) / count(...)` over ints.
