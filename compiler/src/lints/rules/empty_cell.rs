@@ -4,6 +4,7 @@ use clinker_plan::expr::{BinaryOp, Expr};
 use clinker_plan::{Builtin, Value};
 
 use crate::diagnostic::{Code, Diagnostic, Loc};
+use crate::lints::constants::is_zero;
 use crate::lints::{Lint, Pass, Text};
 use crate::model::typed::is_equality;
 use crate::model::{Form, Place, Term};
@@ -71,6 +72,9 @@ fn tests_for_empty(term: Term<'_>, place: Place) -> bool {
     match (term.method(), term.binary(), term.form()) {
         (Some((value, Builtin::IsEmpty, _)), ..) => reads_it(value),
         (Some((value, Builtin::NullIf, other)), ..) => other.iter().any(is_empty) && reads_it(value),
+        (_, Some((left, _, right)), _) if is_zero(right) => {
+            matches!(left.method(), Some((value, Builtin::Length, _)) if reads_it(value))
+        }
         (_, Some((left, op, right)), _) if is_equality(op) => {
             (right.string() == Some("") && reads_it(left)) || (left.string() == Some("") && reads_it(right))
         }
