@@ -111,7 +111,8 @@ pub struct FunctionId(pub u32);
 pub struct Function {
     pub parameters: Vec<Local>,
     pub body: ExprId,
-    /// Its module's dotted name, and where its own name stands in that text.
+    /// Its module's dotted name, and where its own name stands in that text. The name is empty for a function that the
+    /// compiler makes, as it does for `in`.
     pub module: Name,
     pub offset: u32,
 }
