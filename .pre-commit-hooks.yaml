@@ -1,8 +1,8 @@
 - id: clinker-check
   name: clinker check
   description: Checks the pipelines that are, or use, a changed file. Builds clinker with Rust.
-  entry: clinker check --changed
-  language: rust
+  entry: scripts/hook check --changed
+  language: script
   files: &files \.(ya?ml|cxl|conf|config|hocon|template|json)$|(^|/)clinker\.toml$
   # One process sees every file, so a pipeline is checked and fixed once. It uses all cores itself.
   require_serial: true
@@ -23,9 +23,11 @@
 - id: clinker-fmt
   name: clinker fmt
   description: Formats the CXL of the changed files. Builds clinker with Rust.
-  entry: clinker fmt
-  language: rust
+  entry: scripts/hook fmt
+  language: script
   files: &formatted \.(ya?ml|cxl)$
+  # Only one process may build.
+  require_serial: true
 
 - id: clinker-fmt-system
   name: clinker fmt
