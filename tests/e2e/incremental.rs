@@ -111,9 +111,11 @@ fn a_given_input_is_the_file_that_the_source_would_find() {
     assert_eq!(ids(&job, &["--input", &format!("crates={}", job.path("in/a").display())]), "1");
     assert_eq!(ids(&job, &[]), "2");
     assert_eq!(ids(&job, &["--input", "crates=../job/in/b", "--input", "crates=../elsewhere"]), "3");
+    // Only a plan's outputs, and so its state, start at `--base-dir`.
+    ends(job.run(&["compile", "pipeline.yaml"]), 0, &[]);
     let from_above = [
-        "run",
-        "job/pipeline.yaml",
+        "exec",
+        "job/plan.bin",
         "--base-dir",
         "job",
         "--input",
