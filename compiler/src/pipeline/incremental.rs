@@ -166,6 +166,11 @@ impl<'b> Checker<'b, '_> {
             let help = format!("remove `{key}`; to rebuild the table, run once with `--full-refresh`");
             self.add(id, source, config.get(key).diagnostic(Code::E401, message).help(help));
         }
+        if load.table.has_text(INCREMENT_TOKEN) {
+            let message = format!("`{INCREMENT_TOKEN}` is for the path of a file, and not for a `table`");
+            let diagnostic = config.get(KEYS::table).diagnostic(Code::E400, message);
+            self.add(id, source, diagnostic.help("remove it: each increment adds its rows to the one table"));
+        }
         if varies(&load.table) {
             self.require_state_name(id, source, config.get(KEYS::table));
         }

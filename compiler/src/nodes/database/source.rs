@@ -1,7 +1,7 @@
 //! A source that reads a table or a query.
 
 use clinker_plan::conversion::Conversion;
-use clinker_plan::database::{Bounds, DatabaseSource, Selection, UnresolvedSource, sql};
+use clinker_plan::database::{Bounds, DatabaseSource, Engine, Selection, UnresolvedSource, sql};
 use clinker_plan::deferred::Piece;
 use clinker_plan::source::SourceColumn;
 use clinker_plan::{Deferred, Type};
@@ -61,6 +61,9 @@ pub fn select(
         });
         let refuse = |cause| config.get(key).diagnostic(Code::E753, format!("the `{key}` {cause}"));
         report.diagnostics.extend(checked.err().map(refuse));
+        if incremental::is_incremental(config) {
+            refuse_row_limit(config.get(key), text, engine, report);
+        }
         parameters::in_sql(config.get(key), engine, report);
     };
     config.get(KEYS::query).sql().inspect(|query| check(KEYS::query, query));
@@ -83,6 +86,20 @@ pub fn select(
         cursor: None,
         learned: false,
     })
+}
+
+/// A limit applies before the cursor, so the rows beyond it would never be read.
+fn refuse_row_limit(place: Setting<'_>, text: &Deferred, engine: Option<Engine>, report: &mut Report) {
+    let checked = check_sql(text, engine, |text, engine| {
+        let has = |word: &&str| sql::single(text, engine).is_ok_and(|statement| statement.has(word));
+        ["limit", "fetch"].into_iter().find(has).map_or(Ok(()), |word| Err(word.to_owned()))
+    });
+    if let Err(word) = checked {
+        let message = format!("`{word}` applies before the cursor, so no run would read the rows beyond it");
+        report.add(place.diagnostic(Code::E400, message).help(format!(
+            "remove `{word}`; to work through a backlog in steps, give the cursor an upper bound with a variable"
+        )));
+    }
 }
 
 fn bounds(config: Setting<'_>, report: &mut Report) -> Option<Bounds> {

@@ -25,6 +25,8 @@ pub enum Survey {
     New(Box<NewRows>),
     /// A row has no value in the cursor, so no run could tell whether it is new.
     NullCursor,
+    /// The greatest value is not of the cursor's type. If it were stored, no later row would be new.
+    StrayCursor,
 }
 
 /// The statement that gives a source's new rows, and what is needed to drop those that it has seen.
@@ -55,7 +57,8 @@ pub fn survey(
     loaded: Option<CursorPosition>,
 ) -> DbResult<Survey> {
     let (engine, selected) = (session.engine(), Selected::of(session, source)?);
-    let input = &columns[source.cursor.expect("the source is incremental").index()].input;
+    let SourceColumn { input, conversion, .. } =
+        &columns[source.cursor.expect("the source is incremental").index()];
     let cursor = Cursor { engine, column: &selected.columns[selected.place(input)?] };
     let (rows, order) = selected.for_further_condition(source, engine)?;
     let places = columns.iter().map(|column| selected.place(&column.input)).collect::<DbResult<Vec<_>>>()?;
@@ -66,6 +69,9 @@ pub fn survey(
     let Some((greatest, is_stored)) = cursor.greatest(session, &rows, stored)? else {
         return Ok(Survey::Nothing);
     };
+    if is_stray(&greatest, conversion.ty) {
+        return Ok(Survey::StrayCursor);
+    }
 
     let declared = selected.fetched_columns(columns, &places);
     let (mut fetched, mut hashed_before, mut warning) = (declared.clone(), Vec::new(), None);
@@ -114,6 +120,17 @@ pub fn survey(
     // While the greatest value is the stored one, only the rows themselves can tell.
     let is_new = !is_stored || new.scan(session, &mut |_, _| false)?.is_none();
     Ok(if is_new { Survey::New(Box::new(new)) } else { Survey::Nothing })
+}
+
+/// Whether `value` cannot be of type `ty`. SQLite sorts any text after every number, and a word sorts after every date.
+fn is_stray(value: &CursorValue, ty: Type) -> bool {
+    let text = value.text().trim();
+    match (value, ty) {
+        (_, Type::String) => false,
+        (CursorValue::Bytes(_), _) => true,
+        (_, Type::Int | Type::Decimal(_)) => !text.parse().is_ok_and(f64::is_finite),
+        _ => !text.contains(|letter: char| letter.is_ascii_digit()),
+    }
 }
 
 impl NewRows {

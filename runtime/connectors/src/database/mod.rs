@@ -195,11 +195,15 @@ impl Database for Connection {
         {
             Survey::Nothing => Ok(None),
             Survey::New(rows) => Ok(Some(rows)),
-            Survey::NullCursor => {
+            unfit @ (Survey::NullCursor | Survey::StrayCursor) => {
                 let cursor = source.cursor.map_or("", |slot| &columns[slot.index()].name);
-                Err(fetch::failure(&source, &owner, format!("a row's cursor `{cursor}` is null"))
-                        .code("E406")
-                        .help("no run can tell whether such a row is new; give it a value, or leave it out with `where_condition`"))
+                let (state, effect) = match unfit {
+                    Survey::NullCursor => ("null", "no run can tell whether such a row is new"),
+                    _ => ("not of its declared type", "it sorts last, so no later row would be new"),
+                };
+                Err(fetch::failure(&source, &owner, format!("a row's cursor `{cursor}` is {state}"))
+                    .code("E406")
+                    .help(format!("{effect}; mend the row, or leave it out with `where_condition`")))
             }
         };
         let rows = self.worker.submit(survey).next()?;

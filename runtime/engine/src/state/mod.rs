@@ -90,8 +90,7 @@ impl Increment {
         let (plan, options, state) = (context.plan, context.options, &mut *lock(&self.state));
         let reprocess = reprocess_globs(&options.reprocess)?;
         let is_forced = |key: &str| options.full_refresh || reprocess.matches(Path::new(key));
-        let (needs_found, mut found) =
-            (options.full_refresh || !self.note.inputs.is_empty(), HashSet::default());
+        let (needs_found, mut found) = (!self.note.inputs.is_empty(), HashSet::default());
         for (id, node) in plan.nodes() {
             let source = sources(plan).find(|(own, ..)| *own == id).and_then(|(.., source)| source.files());
             match (source.and_then(|files| files.incremental), state.sources.get_mut(&*node.name)) {
@@ -109,8 +108,10 @@ impl Increment {
         if options.full_refresh && !options.force && self.advances {
             for (id, name, _) in sources(plan) {
                 let SourceState::Files(loaded) = &state.sources[name] else { continue };
-                let gone = Vec::from_iter(loaded.keys().filter(is_gone).map(|key| files::shown(key)));
-                refuse_emptying(context, id, &gone)?;
+                let read = self.files.iter().filter(|(source, _)| *source == id).flat_map(|(_, files)| files);
+                let read = HashSet::from_iter(read.map(|file| &file.key));
+                let unread = loaded.keys().filter(|key| !read.contains(key));
+                refuse_emptying(context, id, &Vec::from_iter(unread.map(|key| files::shown(key))))?;
             }
         }
         Ok(())
@@ -309,7 +310,7 @@ fn refuse_unmatched(state: &State, patterns: &[String]) -> Result<()> {
     Ok(())
 }
 
-/// Refuses a full refresh of a table that has rows from the loaded files of `source` that are `gone`.
+/// Refuses a full refresh of a table that has rows from loaded files of `source` that are `gone` from its selection.
 fn refuse_emptying(context: &Context<'_>, source: NodeId, gone: &[String]) -> Result<()> {
     let plan = context.plan;
     let mut tables = history::fed_sinks(plan).filter(|(node, sink)| {
@@ -323,5 +324,6 @@ fn refuse_emptying(context: &Context<'_>, source: NodeId, gone: &[String]) -> Re
         files::first_of(gone),
         plan.node(source).name
     );
-    Err(RunError::config(message).code("E409").help("put the file back, or use `--force` to lose its rows"))
+    let help = "put the file back, or lift the filter that leaves it out; or use `--force` to lose its rows";
+    Err(RunError::config(message).code("E409").help(help))
 }
