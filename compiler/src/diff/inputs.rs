@@ -1,7 +1,7 @@
 //! What changes for the supplier of an input.
 
 use clinker_plan::source::{Files, Origin, ReadFormat, Source, SourceColumn};
-use clinker_plan::{Location, Node, NodeKind};
+use clinker_plan::{Deferred, Location, Node, NodeKind};
 
 use super::{Changes, Class};
 
@@ -28,7 +28,8 @@ pub fn compare(old: Option<&Node>, new: Option<&Node>, changes: &mut Changes<'_>
     else {
         return add(new.is_some(), None);
     };
-    if place(old) != place(new) || layout(old) != layout(new) || moves_a_field(old, new) {
+    let has_moved = place(old) != place(new) || server(old) != server(new);
+    if has_moved || layout(old) != layout(new) || moves_a_field(old, new) {
         add(true, None);
     } else if settings(old) != settings(new) {
         add(false, None);
@@ -66,6 +67,12 @@ fn is_stricter(new: &SourceColumn, old: &SourceColumn) -> bool {
         || (takes_null(old) && !takes_null(new))
         || (new.conversion.ty, new.multiple, &new.bytes) != (old.conversion.ty, old.multiple, &old.bytes)
         || drops_a_member
+}
+
+/// Which database `source` reads, if it reads one.
+fn server(source: &Source) -> Option<[&Option<Deferred>; 3]> {
+    let Origin::Database(rows) = &source.origin else { return None };
+    Some([&rows.connection.url, &rows.connection.database, &rows.connection.datasource])
 }
 
 /// How the input's bytes must be laid out.
