@@ -6,7 +6,7 @@ use clinker_plan::document::Envelope;
 use clinker_plan::node::{Route, Transform};
 use clinker_plan::operators::{Aggregate, GroupScope, Reshape, Window};
 use clinker_plan::schema::SortKey;
-use clinker_plan::source::Source;
+use clinker_plan::source::{Files, Origin, Source};
 use clinker_plan::{Node, NodeId, NodeKind, Plan, Slot, Value};
 
 use super::expressions::{Records, Scope, Translator, Writes};
@@ -40,6 +40,13 @@ pub fn field(terms: &mut Terms, source: usize, field: &str) -> TermId {
     terms.operation(format!("field {field:?} of {source}"), [])
 }
 
+/// Which of the files that match are read, and in which order.
+fn choice_of_files(files: &Files) -> String {
+    let filters =
+        (&files.exclude, files.min_size, files.max_size, files.modified_after, files.modified_before);
+    format!("{:?}", (filters, files.sort_by, files.descending, files.take, files.incremental))
+}
+
 impl Translator<'_> {
     fn source(&mut self, node: &Node, source: &Source, number: usize) -> Records {
         let fields = node.schema.fields.iter();
@@ -69,6 +76,16 @@ impl Translator<'_> {
         }
         if !source.split_to_rows.is_empty() {
             settings.push(self.key("split_to_rows", format!("{:?}", source.split_to_rows), []));
+        }
+        if let Origin::Database(rows) = &source.origin
+            && (rows.condition.is_some() || rows.bounds.is_some())
+        {
+            settings.push(self.key("where_condition", format!("{:?}", (&rows.condition, &rows.bounds)), []));
+        }
+        if let Some(files) = source.files()
+            && choice_of_files(files) != choice_of_files(&Files::all(files.matcher.clone()))
+        {
+            settings.push(self.key("files", choice_of_files(files), []));
         }
         settings.extend(source.partition_filter().map(|filter| self.expression(filter, &columns)));
         settings.into_iter().for_each(|setting| self.step(&mut output, "then", [setting]));
