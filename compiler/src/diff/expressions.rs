@@ -6,7 +6,7 @@ use clinker_plan::expr::{
     Action, Arena, Expr, ExprId, Expression, Key, Local, Statement, Step, System, has_block,
 };
 use clinker_plan::operators::Summary;
-use clinker_plan::{Name, NodeId, Plan, Value};
+use clinker_plan::{Name, NodeId, NodeKind, Plan, Value};
 use foldhash::HashMap;
 
 use super::terms::{At, Site, TermId, Terms};
@@ -282,6 +282,15 @@ impl Translator<'_> {
     fn system(&mut self, system: &System) -> TermId {
         match system {
             System::PipelineName => self.literal(&self.plan.name.as_str().into()),
+            // The one way in which the name of a node reaches an output.
+            System::SourceName => {
+                let plan = self.plan;
+                let upstream = plan.upstream(plan.node(self.node)).into_iter().map(|id| plan.node(id));
+                let sources = upstream.filter(|node| matches!(node.kind, NodeKind::Source(_)));
+                let mut names = Vec::from_iter(sources.map(|node| node.name.to_string()));
+                names.sort();
+                self.terms.operation(format!("name of {names:?}"), [])
+            }
             System::Var(name)
                 if let Some(var) = self.plan.vars.iter().find(|var| var.name == *name && !var.required) =>
             {
