@@ -303,6 +303,9 @@ impl Records<'_> {
 
     /// Forgets all that follows the first `count` records. Their fields stay in the columns.
     pub fn truncate(&mut self, count: u64) {
+        if count < self.count() as u64 {
+            self.found.ends_table = false;
+        }
         if count <= self.count() as u64 {
             let within = |(earlier, record): &(usize, &Malformed)| ((earlier + record.after) as u64) < count;
             self.malformed.truncate(self.malformed.iter().enumerate().take_while(within).count());
