@@ -1,13 +1,14 @@
 //! What a pass finds, besides its result.
 
 use std::collections::BTreeMap;
+use std::iter::Take;
 use std::path::Path;
 use std::sync::Arc;
 
 use clinker_plan::{Builtin, Name, Type, Value};
 
 use super::{Facts, Term, TypedText};
-use crate::diagnostic::{Code, Diagnostic, Loc, Severity};
+use crate::diagnostic::{CURSOR, Code, Diagnostic, Loc, Severity};
 
 /// What a pass finds besides its result: diagnostics, dependencies, and the names that it resolved.
 #[derive(Clone, Debug, Default, PartialEq)]
@@ -26,7 +27,7 @@ pub struct Report {
     pub texts: Vec<TypedText>,
     /// The places at which the node brings in a null. A [`NullOrigin`](super::NullOrigin) names one by its position.
     pub null_origins: Vec<Loc>,
-    /// The values that could stand where completion has typed its [`CURSOR`](crate::diagnostic::CURSOR).
+    /// The values that could stand where completion has typed its [`CURSOR`].
     pub expected_values: Vec<Value>,
     /// The names in scope there, each with its type as the facts at that place make it.
     pub expected_types: Vec<(Name, String)>,
@@ -119,6 +120,12 @@ impl Report {
     /// take the square of their number.
     pub fn is_crowded(&self) -> bool {
         self.diagnostics.len() >= 100
+    }
+
+    /// The `candidates` to advise from in place of the unknown `name`: none once it [is crowded](Self::is_crowded), unless
+    /// completion asks for them.
+    pub fn advisable<I: Iterator>(&self, name: &str, candidates: I) -> Take<I> {
+        candidates.take(if self.is_crowded() && !name.contains(CURSOR) { 0 } else { usize::MAX })
     }
 
     pub fn add(&mut self, diagnostic: Diagnostic<Loc>) {

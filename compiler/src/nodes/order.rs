@@ -20,15 +20,18 @@ keys! { pub SORT_KEY:
 /// The known column that `setting` names.
 pub fn column(check: &mut Check<'_>, setting: Setting<'_>, schema: &Schema, code: Code) -> Option<Slot> {
     let name = setting.text()?;
-    schema.find(name).or_else(|| check.report.fail(unknown_column(setting, schema, code)))
+    schema.find(name).or_else(|| {
+        let diagnostic = unknown_column(setting, schema, code, &check.report);
+        check.report.fail(diagnostic)
+    })
 }
 
-pub fn unknown_column(setting: Setting<'_>, schema: &Schema, code: Code) -> Diagnostic<Loc> {
+pub fn unknown_column(setting: Setting<'_>, schema: &Schema, code: Code, report: &Report) -> Diagnostic<Loc> {
     let name = setting.text().unwrap_or_default();
     setting.diagnostic(code, format!("there is no column `{name}`")).here("no such column").choices(
         name,
         "the available columns are",
-        schema.visible().map(|(_, field)| &*field.name),
+        report.advisable(name, schema.visible().map(|(_, field)| &*field.name)),
     )
 }
 

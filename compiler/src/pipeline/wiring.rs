@@ -28,7 +28,8 @@ impl<'a> GraphBuilder<'a> {
         let implied = self
             .lacks_input(reader)
             .then(|| self.implied_input(reader, report).map(|from| (from, name_at.clone())));
-        let follow = |reference: Setting<'_>| match self.target(reader, reference, reference.text()?) {
+        let follow = |reference: Setting<'_>| match self.target(reader, reference, reference.text()?, report)
+        {
             Ok(from) => Some((from, reference.loc())),
             Err(diagnostic) => report.fail(self.graph.in_context(reader, *diagnostic)),
         };
@@ -77,6 +78,7 @@ impl<'a> GraphBuilder<'a> {
         id: VertexId,
         reference: Setting<'_>,
         text: &str,
+        report: &Report,
     ) -> Result<VertexId, Box<Diagnostic<Loc>>> {
         let reader = &self.graph[id];
         // What a port is bound to is written in the call.
@@ -125,7 +127,11 @@ impl<'a> GraphBuilder<'a> {
                 });
                 refuse(unknown, &format!("reads `{name}`, but no node is called that"))
                     .here("no such node")
-                    .choices(name, "it could read", readable.map(|(_, vertex)| &*vertex.name))
+                    .choices(
+                        name,
+                        "it could read",
+                        report.advisable(name, readable.map(|(_, vertex)| &*vertex.name)),
+                    )
             }
         };
         Err(diagnostic.into())

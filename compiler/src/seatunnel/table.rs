@@ -73,6 +73,7 @@ impl DataSet {
     /// The position of the column `name`, which `option` names at `at`. An unknown one is reported.
     pub fn find(&self, name: &str, at: Loc, option: &str, report: &mut Report) -> Option<usize> {
         self.columns.get_index_of(name).or_else(|| {
+            let columns = report.advisable(name, self.columns.keys().map(|name| &**name));
             if let Some(source) = &self.unseen {
                 let message = format!(
                     "`{option}` names the column `{name}`, which only the files of `{source}` could supply, and they \
@@ -80,11 +81,11 @@ impl DataSet {
                 );
                 let diagnostic = Diagnostic::new(Code::W802, at, message);
                 let diagnostic = diagnostic.help(format!("if a `{name}=` folder supplies it, declare it in that source's `schema`"));
-                return report.fail(diagnostic.choices(name, "the columns are", self.columns.keys().map(|name| &**name)));
+                return report.fail(diagnostic.choices(name, "the columns are", columns));
             }
             let message = format!("`{option}` names the column `{name}`, which is not there");
             let diagnostic = Diagnostic::new(Code::E806, at, message);
-            report.fail(diagnostic.choices(name, "the columns are", self.columns.keys().map(|name| &**name)))
+            report.fail(diagnostic.choices(name, "the columns are", columns))
         })
     }
 

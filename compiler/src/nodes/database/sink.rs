@@ -152,7 +152,8 @@ fn key(list: Setting<'_>, columns: Option<&[Name]>, report: &mut Report) -> Opti
             return Some(name.into());
         }
         let message = format!("`primary_keys` lists `{name}`, which the sink does not write");
-        report.fail(item.diagnostic(Code::E755, message).choices(name, "its columns are", names.clone()))
+        let names = report.advisable(name, names.clone());
+        report.fail(item.diagnostic(Code::E755, message).choices(name, "its columns are", names))
     };
     list.items().map(column).collect::<Vec<_>>().into_iter().collect()
 }

@@ -119,7 +119,7 @@ pub fn lower(
             {
                 Incoming::Carried(item.source_name().into())
             }
-            None => return report.fail(unknown_source(*item, schema, config)),
+            None => return report.fail(unknown_source(*item, schema, config, report)),
         };
         Some(OutputColumn { name: item.output_name().into(), from })
     });
@@ -274,11 +274,17 @@ fn mention_output_names(
     }
 }
 
-fn unknown_source(item: MappingEntry<'_>, schema: &Schema, config: Setting<'_>) -> Diagnostic<Loc> {
+fn unknown_source(
+    item: MappingEntry<'_>,
+    schema: &Schema,
+    config: Setting<'_>,
+    report: &Report,
+) -> Diagnostic<Loc> {
     let (name, output) = (item.source_name(), item.output_name());
-    let mut diagnostic = unknown_column(item.source, schema, Code::E365);
+    let mut diagnostic = unknown_column(item.source, schema, Code::E365, report);
     diagnostic.message = format!("`mapping` reads the column `{name}`, which does not exist here");
-    diagnostic = match clinker_plan::suggest::nearest(name, schema.visible().map(|(_, field)| &*field.name)) {
+    let columns = report.advisable(name, schema.visible().map(|(_, field)| &*field.name));
+    diagnostic = match clinker_plan::suggest::nearest(name, columns) {
         Some(near) => diagnostic.label(Loc::Column(near.into()), format!("`{near}` comes from here")),
         None => diagnostic.label(Loc::Input, format!("this node's output has no `{name}`")),
     };

@@ -133,7 +133,7 @@ fn group_key(
             .map(Incoming::Known)
             .or(input.schema.open.then(|| Incoming::Carried(name.into())))
     };
-    output.or_else(incoming).or_else(|| report.fail(unknown_column(key, &input.schema, Code::E556)))
+    output.or_else(incoming).or_else(|| report.fail(unknown_column(key, &input.schema, Code::E556, report)))
 }
 
 fn naming(setting: Setting<'_>, report: &mut Report) -> Option<Vec<NamePart>> {
