@@ -12,7 +12,7 @@ use clinker_plan::{Cell, Node, Schema, Value};
 use clinker_semantics::text::excerpt;
 
 use super::{Judge, Offenders, place};
-use crate::eval::Selection;
+use crate::eval::{Evaluated, Selection};
 use crate::grouping::{Summarizer, Totals, ValueSpill, check_collected};
 use crate::run::Run;
 use crate::scheduler::{Feed, Flow, Job};
@@ -44,6 +44,23 @@ impl<'r> ConditionJudge<'r> {
         let totals = Mutex::new(Some((one_group(&summarizer), ValueSpill::new(run))));
         let (records, faults, failure) = Default::default();
         Self { run, node, summarizer, calls, records, totals, faults, failure }
+    }
+
+    /// Adds the `arguments` of some rows of `written`, whose first row has the ordinal `first`.
+    fn total(&self, written: &Batch, first: u64, arguments: &Evaluated, flow: &Flow<'_>) -> Result<()> {
+        for (&row, fault) in &arguments.report.faults {
+            let describe =
+                || format!("{} ({})", place(self.run, written.origins.get(row as usize)), fault.cause);
+            lock(&self.faults).add(first + u64::from(row), 1, describe);
+        }
+        let ordinals: Vec<u64> = arguments.rows.iter().map(|&row| first + u64::from(row)).collect();
+        let mut own = one_group(&self.summarizer);
+        own.add(&arguments.columns, &vec![0; ordinals.len()], &ordinals);
+        let mut shared = lock(&self.totals);
+        let (totals, spill) = shared.as_mut().expect("every record comes before the check is judged");
+        totals.absorb(&[0], &own, &[0]);
+        check_collected(self.run, self.node, totals.heap())?;
+        spill.relieve(totals, flow)
     }
 
     fn judge(&self, flow: &Flow<'_>) -> Result<()> {
@@ -81,21 +98,10 @@ fn one_group<'r>(summarizer: &Summarizer<'r>) -> Totals<'r> {
 impl Judge for ConditionJudge<'_> {
     fn add(&self, written: &Batch, first: u64, flow: &Flow<'_>) -> Result<()> {
         self.records.add(written.len() as u64);
-        let arguments =
-            self.summarizer.arguments(written, &Selection::all(written.len()), flow.worker(), |_, _| {})?;
-        for (&row, fault) in &arguments.report.faults {
-            let describe =
-                || format!("{} ({})", place(self.run, written.origins.get(row as usize)), fault.cause);
-            lock(&self.faults).add(first + u64::from(row), 1, describe);
-        }
-        let ordinals: Vec<u64> = arguments.rows.iter().map(|&row| first + u64::from(row)).collect();
-        let mut own = one_group(&self.summarizer);
-        own.add(&arguments.columns, &vec![0; ordinals.len()], &ordinals);
-        let mut shared = lock(&self.totals);
-        let (totals, spill) = shared.as_mut().expect("every record comes before the check is judged");
-        totals.absorb(&[0], &own, &[0]);
-        check_collected(self.run, self.node, totals.heap())?;
-        spill.relieve(totals, flow)
+        Selection::all(written.len()).in_parts(&mut |rows| {
+            let arguments = self.summarizer.attempt_arguments(written, rows, flow.worker(), |_, _| {})?;
+            Ok(self.total(written, first, &arguments, flow)?)
+        })
     }
 
     fn conclude(&self) -> Result<Option<Feed<'_>>> {
