@@ -64,6 +64,16 @@ def combine_four_late_match(folder: Path, scale: int) -> Job:
     return combine(folder, 2000 * scale, "abcd", where, limit="1", on_miss="skip")
 
 
+def combine_three_condition_spilled(folder: Path, scale: int) -> Job:
+    return combine(folder, 2000 * scale, "abc", "a.hot == b.hot and b.id == c.id and a.id != c.id", limit="1")
+
+
+def check_unknown_sort_fields(_folder: Path, scale: int) -> Job:
+    columns = range(200 * scale)
+    rows = source("in", "in.csv", " ".join(f"column_{c}:int" for c in columns))
+    return Job([rows, sink("in", sort_order=[f"kolumn_{c}" for c in columns])], None, exit=1, command="check")
+
+
 def header_lacks_nullable_columns(folder: Path, scale: int) -> Job:
     columns = range(1000 * scale)
     write(folder / "in.csv", ["id," + ",".join(f"field{c}" for c in columns), "1," + ",".join("1" for _ in columns)])
@@ -82,5 +92,7 @@ JOBS = [
     check_unknown_columns,
     combine_three_no_match_spilled,
     combine_four_late_match,
+    combine_three_condition_spilled,
+    check_unknown_sort_fields,
     header_lacks_nullable_columns,
 ]

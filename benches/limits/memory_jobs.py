@@ -121,7 +121,7 @@ def combine_wide_emit(folder: Path) -> Job:
 def combine_wide_key(folder: Path) -> Job:
     other, where = source("other", "in.csv", "text:string"), "a.text.repeat(200) == b.text.repeat(200)"
     join = node("combine", "j", {"a": "in", "b": "other"}, where=where, cxl="emit id = a.id")
-    return Job([texts(folder, 2500), other, join, sink("j")], 2500)
+    return Job([texts(folder, 8000), other, join, sink("j")], 8000)
 
 
 def reshape_wide_value(folder: Path) -> Job:
@@ -209,6 +209,42 @@ def aggregate_by_message(folder: Path) -> Job:
     return Job([source("in", "in.hl7", form="hl7"), totals, sink("t")], None)
 
 
+def long_keys(folder: Path, then: Node) -> Job:
+    widen = node("transform", "wide", "in", cxl="emit text = text.repeat(200)")
+    return Job([texts(folder, 8000), widen, then, sink("t")], 8000)
+
+
+def sort_long_keys(folder: Path) -> Job:
+    return long_keys(folder, node("sort", "t", "wide", order_by=["text"]))
+
+
+def aggregate_long_keys(folder: Path) -> Job:
+    return long_keys(folder, node("aggregate", "t", "wide", group_by=["text"], cxl="emit n = count()"))
+
+
+def distinct_long_keys(folder: Path) -> Job:
+    return long_keys(folder, node("transform", "t", "wide", cxl="distinct by text"))
+
+
+def unpivot_beside_long_text(folder: Path) -> Job:
+    names = [f"c{c}" for c in range(200)]
+    write(folder / "in.csv", ["text," + ",".join(names)], [f"{'x' * 10_000}{',1' * len(names)}"] * 100)
+    rows = source("in", "in.csv", "text:string " + " ".join(f"{name}:int" for name in names))
+    return Job([rows, node("unpivot", "t", "in", columns=names, name_to="name", value_to="n"), sink("t")], 100 * 200)
+
+
+def check_wide_argument(folder: Path) -> Job:
+    return Job([texts(folder, 16_000), sink("in", checks=[{"check": "count(text.repeat(600)) > 0"}])], 16_000)
+
+
+def partitioned_parquet(folder: Path) -> Job:
+    return Job([texts(folder, 500_000), sink("in", "parquet", partition_by=["part"])], 500_000)
+
+
+def xlsx_write(folder: Path) -> Job:
+    return Job([texts(folder, 300_000), sink("in", "xlsx")], 300_000)
+
+
 def refuse_huge_record(folder: Path) -> Job:
     with (folder / "in.csv").open("w") as file:
         file.writelines(["text\n", *["x" * 1_000_000] * 60])
@@ -264,6 +300,13 @@ JOBS = [
     csv_absent_columns,
     xml_split_product,
     aggregate_by_message,
+    sort_long_keys,
+    aggregate_long_keys,
+    distinct_long_keys,
+    unpivot_beside_long_text,
+    check_wide_argument,
+    partitioned_parquet,
+    xlsx_write,
     refuse_huge_record,
     refuse_many_parquet_columns,
     refuse_hopping_by_the_millisecond,

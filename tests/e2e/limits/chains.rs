@@ -1,4 +1,5 @@
-//! A chain of joins gives the same rows and dead letters, whether or not its sides are reduced first.
+//! A chain of joins gives the same rows and dead letters, whether or not its sides are reduced first, and whether or not
+//! it goes in rounds.
 
 use fastrand::Rng;
 
@@ -43,7 +44,9 @@ fn reducing_a_chain_changes_nothing() {
         );
         let inputs: String = names.iter().map(|name| format!("{name}: {name}, ")).collect();
         let mut nodes = Vec::from_iter(
-            names.iter().map(|name| source(name, &format!("{name}.csv"), "id:int few:int many:int", "")),
+            names
+                .iter()
+                .map(|name| source(name, &format!("{name}.csv"), "id:int few:int many:int pad:string", "")),
         );
         nodes.extend([
             node("combine", "joined", &format!("{{ {inputs} }}"), &config),
@@ -51,9 +54,11 @@ fn reducing_a_chain_changes_nothing() {
         ]);
         let job = job(&nodes);
         for (name, rows) in names.iter().zip([8, 70, 40, 30]) {
+            // Long rows make several segments of one key, and keep some sides from fitting where others do.
+            let pad = "x".repeat(if seed % 4 == 0 && *name != "a" && rng.bool() { 6000 } else { 1 });
             let rows: String =
-                (0..rows).map(|id| format!("{id},{},{}\n", rng.u8(..3), rng.u8(..40))).collect();
-            job.write(&format!("{name}.csv"), format!("id,few,many\n{rows}"));
+                (0..rows).map(|id| format!("{id},{},{},{pad}\n", rng.u8(..3), rng.u8(..40))).collect();
+            job.write(&format!("{name}.csv"), format!("id,few,many,pad\n{rows}"));
         }
         let plain = results(&job, "1G", &[("CLINKER_DISABLE_PASSES", "join_chains")]);
         let differs = |limit: &&str| results(&job, limit, &[("CLINKER_BLOCK_BYTES", "200")]) != plain;
@@ -63,6 +68,22 @@ fn reducing_a_chain_changes_nothing() {
             .map(|limit| format!("under {limit}: {config}"))
             .collect()
     });
+}
+
+#[test]
+fn a_spilled_chain_stops_at_its_first_match() {
+    // Every row of `b` matches, but a few driver rows must try most of them.
+    let condition = "a.hot == b.hot and b.id == c.id and c.id + 0 >= a.least + 0 and a.id != c.id";
+    let config = format!("where: '{condition}', cxl: 'emit l = a.id emit r = b.id'");
+    let [a, b, c] = ["a", "b", "c"].map(|name| source(name, "in.csv", "id:int hot:int least:int", ""));
+    let job = job(&[a, b, c, node("combine", "j", "{ a: a, b: b, c: c }", &config), sink("j", "csv", "")]);
+    let (ids, least) = (0..2000, |id| if id % 400 == 7 { 1990 } else { 0 });
+    let rows = ids.clone().map(|id| format!("{id},1,{}\n", least(id)));
+    job.write("in.csv", format!("id,hot,least\n{}", String::from_iter(rows)));
+    // All four million pairs would take many times this.
+    job.write("clinker.toml", "[storage.spill]\ndisk_cap_bytes = \"30MB\"\n");
+    let pairs = ids.map(|id| format!("{id},{}\n", least(id) + i32::from(id == 0)));
+    assert!(results(&job, "1", &[])["out.csv"] == format!("l,r\n{}", String::from_iter(pairs)).as_bytes());
 }
 
 #[test]

@@ -17,6 +17,9 @@ use super::Join;
 /// A buffer of text that is larger than this is not in the cache.
 const CACHED_BYTES: usize = 1 << 20;
 
+/// The cause of the fault that stands for the matches which a step has not tried in this round. It is never shown.
+const CUT_SHORT: &str = "the search was cut short";
+
 /// Joined rows. The combinations of one driver row are neighbours.
 #[derive(Clone)]
 pub struct Combinations {
@@ -74,6 +77,11 @@ impl Combinations {
 
     pub fn origin(&self, position: usize) -> RowOrigin {
         self.parts[0].batch.origins.get(self.parts[0].rows[position] as usize)
+    }
+
+    /// Whether the combination at `position` stands for others that have not been tried.
+    pub fn is_cut_short(&self, position: u32) -> bool {
+        self.faults.get(&position).is_some_and(|fault| fault.cause == CUT_SHORT)
     }
 
     pub fn extended(&self, pairs: Pairs, table: &Arc<Batch>) -> Self {
@@ -187,6 +195,13 @@ impl Combinations {
 }
 
 impl Pairs {
+    /// Adds a pair that stands for the further matches of `left`, the first of which is `right` if that is known.
+    pub fn cut_short(&mut self, left: u32, right: u32) {
+        self.faults.insert(self.lefts.len() as u32, Fault::new(CUT_SHORT));
+        self.lefts.push(left);
+        self.rights.push(right);
+    }
+
     /// Drops the pairs that have no row of the table, but for the last, so that some pair is left.
     /// It is for pairs that have no states or faults yet.
     pub fn drop_misses(&mut self) {

@@ -7,7 +7,8 @@
 //! A side that outgrows its memory becomes an `overflow` of `segments`. Its step is then done by sorting, and
 //! gives the same combinations in the same order.
 //!
-//! In a chain, a `reduction` first drops the rows of each side that later steps would only find no match for.
+//! In a chain, a `reduction` first drops the rows of each side that later steps would only find no match for. One that
+//! has spilled and wants a single match may go in `rounds`.
 //!
 //! Under `keep_unmatched` the rows that no driver row took, which `unmatched` remembers, come last.
 
@@ -21,13 +22,14 @@ mod overflow;
 mod prefilter;
 mod ranges;
 mod reduction;
+mod rounds;
 mod segments;
 mod selector;
 mod side;
 mod step;
 mod unmatched;
 
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 
 use clinker_columns::batch::{Batch, Carried, Column};
 use clinker_columns::error::Result;
@@ -37,9 +39,10 @@ use clinker_plan::errors::Strategy;
 use clinker_plan::{Node, NodeId, Schema, Slot, Value};
 
 use self::body::Body;
-use self::combinations::Combinations;
+use self::combinations::{Combinations, MatchState};
 use self::overflow::SpilledJoin;
 use self::reduction::Reduction;
+use self::rounds::Rounds;
 use self::selector::MatchSelector;
 use self::side::BuildSide;
 use self::step::Step;
@@ -48,12 +51,17 @@ use crate::grouping::{Ordinals, Passes};
 use crate::run::Run;
 use crate::scheduler::{Feed, Flow, Job, Stage, replay_to};
 
+/// To try this many matches of a key costs less than to reduce its table, or to go in rounds.
+const FEW_MATCHES: usize = 16;
+
 /// The stage that runs a combine.
 pub struct CombineStage<'r> {
     join: Arc<Join<'r>>,
     steps: Vec<(Step<'r>, BuildSide<'r>)>,
     body: Body<'r>,
     reduction: Reduction,
+    /// Decided once the sides that have spilled are cut.
+    rounds: OnceLock<Option<Rounds>>,
     ordinals: Ordinals,
     /// The driver's rows, if a side has overflowed.
     held: Spool,
@@ -85,6 +93,7 @@ enum SpillPass<'a, 'r> {
     Drive,
     Pair(usize, &'a SpilledJoin<'r>),
     Resume(usize, &'a SpilledJoin<'r>),
+    Conclude(&'a Rounds),
 }
 
 impl<'r> CombineStage<'r> {
@@ -98,6 +107,7 @@ impl<'r> CombineStage<'r> {
             body: Body::new(&join),
             join,
             reduction: Reduction::default(),
+            rounds: OnceLock::new(),
             ordinals: Ordinals::new(run),
             held: Spool::new(&run.memory),
             passes: Passes::default(),
@@ -107,13 +117,34 @@ impl<'r> CombineStage<'r> {
     fn drive(&self, batch: Batch, flow: &mut Flow<'_>) -> Result<()> {
         let first = self.ordinals.take(flow, batch.len());
         self.join.unmatched.iter().for_each(|unmatched| unmatched.note_driver(&batch, first));
-        self.advance(
-            0,
-            Combinations::of_driver(batch, first),
-            true,
-            &mut MatchSelector::new(&self.body),
-            flow,
-        )
+        self.start(Combinations::of_driver(batch, first), flow)
+    }
+
+    /// Takes some driver rows through all the steps.
+    fn start(&self, drivers: Combinations, flow: &mut Flow<'_>) -> Result<()> {
+        self.advance(0, drivers, true, &mut MatchSelector::new(&self.body, self.rounds()), flow)
+    }
+
+    fn rounds(&self) -> Option<&Rounds> {
+        self.rounds.get()?.as_ref()
+    }
+
+    /// The pass that takes the driver's rows, or those that are still undecided, as far as the first overflow.
+    fn begin_round(&self) -> Feed<'_> {
+        // The later steps see at once what becomes of their pairs.
+        let last = self.steps.iter().rposition(|(_, side)| side.overflow().is_some());
+        let blind = &self.steps[..last.map_or(0, |last| last + 1)];
+        let may_waste = |(step, side): &(Step<'_>, BuildSide<'_>)| {
+            !step.wants_one(MatchState::Complete) && side.has_common_key()
+        };
+        let gains = || self.join.combine.matching.stops_at_first() && blind.iter().any(may_waste);
+        if let Some(rounds) = self.rounds.get_or_init(|| gains().then(|| Rounds::new(&self.join))) {
+            blind.iter().for_each(|(step, _)| step.set_most_matches(rounds.most_matches()));
+            if rounds.count() > 1 {
+                return rounds.redrive(&self.join, move |drivers, flow| self.start(drivers, flow));
+            }
+        }
+        replay_to(&self.held, move |batch, flow| self.drive(batch, flow))
     }
 
     /// Takes `left` through the steps from `from` on. `last` says that its last driver row has no more to come.
@@ -136,8 +167,8 @@ impl<'r> CombineStage<'r> {
         })
     }
 
-    /// From the last side to the first, each overflow is ordered and cut into segments; then come the driver and, for each overflow in turn, its pairing
-    /// and the steps after it. There are none if every side fits in memory.
+    /// From the last side to the first, each overflow is ordered and cut into segments. In each round there then come the
+    /// driver and, for each overflow in turn, its pairing and the steps after it. There are none if every side fits.
     fn spill_passes(&self) -> Vec<SpillPass<'_, 'r>> {
         let overflows =
             || self.steps.iter().enumerate().filter_map(|(at, (_, side))| Some((at, side.overflow()?)));
@@ -151,12 +182,15 @@ impl<'r> CombineStage<'r> {
             passes.extend(is_ordered.then_some(SpillPass::Rank(overflow)));
             passes.push(SpillPass::Cut(step, overflow));
         }
-        passes.extend(overflows().next().map(|_| SpillPass::Drive));
-        for (step, overflow) in overflows() {
-            let rounds = if self.steps[step].0.has_conditions() { 2 } else { 1 };
-            passes.extend(std::iter::repeat_n(SpillPass::Pair(step, overflow), rounds));
-            passes.push(SpillPass::Resume(step, overflow));
+        for _ in 0..self.rounds().map_or(1, Rounds::count) {
+            passes.extend(overflows().next().map(|_| SpillPass::Drive));
+            for (step, overflow) in overflows() {
+                let times = if self.steps[step].0.has_conditions() { 2 } else { 1 };
+                passes.extend(std::iter::repeat_n(SpillPass::Pair(step, overflow), times));
+                passes.push(SpillPass::Resume(step, overflow));
+            }
         }
+        passes.extend(self.rounds().map(SpillPass::Conclude));
         passes
     }
 
@@ -170,16 +204,23 @@ impl<'r> CombineStage<'r> {
                 let job = move |flow: &mut Flow<'_>| self.reduce_table(step, flow.worker());
                 Ok(Box::new(std::iter::once_with(move || Ok(Box::new(job) as Job<'a>))))
             }
-            SpillPass::Drive => Ok(replay_to(&self.held, move |batch, flow| self.drive(batch, flow))),
+            SpillPass::Drive => Ok(self.begin_round()),
             SpillPass::Pair(step, overflow) => overflow.pair(&self.steps[step].0),
             SpillPass::Resume(step, overflow) => self.resume(step, overflow),
+            SpillPass::Conclude(rounds) => {
+                self.steps.iter().filter_map(|(_, side)| side.overflow()).for_each(SpilledJoin::release);
+                rounds.conclude(&self.body)
+            }
         }
     }
 
     /// The pass that takes what an overflowed step has paired through the steps after it.
     fn resume<'a>(&'a self, step: usize, overflow: &'a SpilledJoin<'r>) -> Result<Feed<'a>> {
+        if self.rounds().is_none() {
+            overflow.release();
+        }
         overflow.read(move |stretches, flow| {
-            let mut selector = MatchSelector::new(&self.body);
+            let mut selector = MatchSelector::new(&self.body, self.rounds());
             let mut pieces = stretches.iter().flat_map(|stretch| stretch.pieces(&self.join)).peekable();
             while let Some(piece) = pieces.next() {
                 self.advance(step + 1, piece?.into_owned(), pieces.peek().is_none(), &mut selector, flow)?;
@@ -203,9 +244,13 @@ impl Stage for CombineStage<'_> {
 
     /// The last of the passes sends rows on, and so is left to `drain`.
     fn prepare(&self) -> Result<Option<Feed<'_>>> {
+        let next = self.passes.next();
+        if let Some(SpillPass::Conclude(rounds)) = self.spill_passes().get(next) {
+            rounds.end_round();
+        }
         let mut passes = self.spill_passes();
         passes.pop();
-        passes.get(self.passes.next()).map(|&pass| self.feed(pass)).transpose()
+        passes.get(next).map(|&pass| self.feed(pass)).transpose()
     }
 
     fn drain(&self) -> Result<Option<Feed<'_>>> {

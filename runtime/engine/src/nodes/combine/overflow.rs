@@ -9,7 +9,8 @@
 //!
 //! A combination that wants one match visits only the segments that have the earliest rows with which its links hold. A
 //! further condition may rule those out, so its last copy knows where the other segments start. Unless that copy finds
-//! a match before there, the combination visits them in a second round.
+//! a match before there, the combination visits them in a second pass. If the join goes in `rounds`, other combinations too
+//! visit only the leading segments, and their last copy makes a pair that is cut short.
 
 use std::sync::{Arc, Mutex};
 use std::{iter, mem};
@@ -24,10 +25,10 @@ use clinker_plan::schema::SortKey;
 use clinker_semantics::order::write_key;
 
 use super::Join;
-use super::combinations::{Combinations, NO_ROW};
+use super::combinations::{Combinations, MatchState, NO_ROW, Pairs};
 use super::cutter::{Cutter, Stretch};
 use super::index::LinkValues;
-use super::segments::{Reach, SegmentSummary, Segments};
+use super::segments::{Outline, Reach, SegmentSummary, Segments};
 use super::side::{BuildTable, concat, link_values, ordinal_slot};
 use super::step::Step;
 use crate::eval::Evaluated;
@@ -37,7 +38,7 @@ use crate::scheduler::{Feed, Flow, Job};
 /// How many copies of combinations are flattened at a time.
 const ROUTED_ROWS: usize = 4096;
 
-/// In place of an ordinal, where no segment is left for a second round.
+/// In place of an ordinal, where no segment is left out.
 const NONE_LEFT: u64 = u64::MAX;
 
 /// One copy of a combination.
@@ -45,7 +46,7 @@ struct Visit {
     /// The combination's position.
     at: u32,
     segment: u32,
-    /// The ordinal at which the segments start that the combination does not visit in this round.
+    /// The ordinal at which the segments start that the combination does not visit in this pass.
     unvisited: u64,
 }
 
@@ -60,7 +61,7 @@ pub struct SpilledJoin<'r> {
     /// The side's rows, until they have their ordinals by `order`.
     unranked: Sorting,
     rows: Sorting,
-    outlines: Mutex<Vec<(u64, SegmentSummary)>>,
+    outline: Mutex<Outline>,
     /// One of the rows that need not stay.
     spare: Mutex<Option<Batch>>,
     spool: Spool,
@@ -76,15 +77,15 @@ pub struct SpilledJoin<'r> {
 
 /// A sorter that has a share of the budget only while it is in use.
 #[derive(Default)]
-struct Sorting(Mutex<Option<Arc<BatchSorter>>>);
+pub struct Sorting(Mutex<Option<Arc<BatchSorter>>>);
 
 impl Sorting {
-    fn get(&self, join: &Join<'_>) -> Arc<BatchSorter> {
+    pub fn get(&self, join: &Join<'_>) -> Arc<BatchSorter> {
         lock(&self.0).get_or_insert_with(|| Arc::new(BatchSorter::new(&join.run.memory, &[]))).clone()
     }
 
     /// A pass in which `work` has the sorted rows, some batches in each block.
-    fn feed<'a>(
+    pub fn feed<'a>(
         &self,
         join: &Join<'_>,
         work: impl Fn(&mut dyn Iterator<Item = Batch>, &mut Flow<'_>) -> Result<()> + Clone + Send + 'a,
@@ -106,7 +107,7 @@ impl<'r> SpilledJoin<'r> {
             order: &join.combine.steps[step].order,
             unranked: Sorting::default(),
             rows: Sorting::default(),
-            outlines: Mutex::default(),
+            outline: Mutex::default(),
             spare: Mutex::default(),
             spool: Spool::new(&join.run.memory),
             segments: Mutex::default(),
@@ -175,27 +176,35 @@ impl<'r> SpilledJoin<'r> {
         let last = iter::once_with(move || {
             Ok(Box::new(move |flow: &mut Flow<'_>| {
                 flow.wait_turn()?;
-                let spare = lock(&self.spare).take().filter(|_| lock(&self.outlines).is_empty());
+                let spare = lock(&self.spare).take().filter(|_| lock(&self.outline).is_empty());
                 spare.map_or(Ok(()), |row| self.add_segment(&row, flow))
             }) as Job<'a>)
         });
         Ok(Box::new(segments.chain(last)))
     }
 
-    fn add_segment(&self, sorted: &Batch, flow: &Flow<'_>) -> Result<()> {
-        let (outline, rows) = SegmentSummary::of(sorted, self.links);
-        lock(&self.outlines).push((flow.block(), outline));
-        self.spool.push(flow.block(), &rows)
+    fn add_segment(&self, sorted: &Batch, flow: &mut Flow<'_>) -> Result<()> {
+        let (summary, rows) = SegmentSummary::of(sorted, self.links);
+        self.spool.push(flow.block(), &rows)?;
+        flow.wait_turn()?;
+        lock(&self.outline).push(summary);
+        Ok(())
     }
 
     fn segments(&self) -> Arc<Segments> {
-        let gather = || {
-            let mut outlines = mem::take(&mut *lock(&self.outlines));
-            outlines.sort_unstable_by_key(|&(block, _)| block);
-            let outlines = outlines.into_iter().map(|(_, outline)| outline).collect();
-            Arc::new(Segments::new(outlines, &self.spool, self.links))
-        };
+        let gather =
+            || Arc::new(Segments::new(mem::take(&mut *lock(&self.outline)), &self.spool, self.links));
         lock(&self.segments).get_or_insert_with(gather).clone()
+    }
+
+    /// Whether more than a few rows have one key.
+    pub fn has_common_key(&self) -> bool {
+        self.segments().has_common_key
+    }
+
+    /// Drops the segments, once nothing more is to be paired.
+    pub fn release(&self) {
+        (*lock(&self.segments), *lock(&self.workspace)) = (None, None);
     }
 
     /// Takes the next combinations that reach the step.
@@ -203,8 +212,12 @@ impl<'r> SpilledJoin<'r> {
         // Both sorters are there from the start, so that the first leaves room for the second.
         self.paired.get(&self.join);
         let first = self.sequence.take(flow, left.len());
-        let reach =
-            |at: usize| if step.wants_one(left.states[at]) { Reach::Earliest } else { Reach::From(0) };
+        let segments = self.segments();
+        let reach = |at: usize| match step.most_matches(left.states[at]) {
+            Some(most) => Reach::Leading(segments.count_for(most)),
+            None if step.wants_one(left.states[at]) => Reach::Leading(1),
+            None => Reach::From(0),
+        };
         self.send_copies(step, left, first..first + left.len() as u64, reach, flow)
     }
 
@@ -238,7 +251,8 @@ impl<'r> SpilledJoin<'r> {
                 LinkValues { links: self.links, columns: &columns },
                 |at| reach((first + rows[at]) as usize),
                 |at, segment, unvisited| {
-                    let unvisited = unvisited.filter(|_| step.has_conditions()).unwrap_or(NONE_LEFT);
+                    let may_matter = step.has_conditions() || !step.wants_one(part.states[rows[at] as usize]);
+                    let unvisited = unvisited.filter(|_| may_matter).unwrap_or(NONE_LEFT);
                     copies.push(Visit { at: first + rows[at], segment, unvisited });
                     self.join.run.check_cancelled()?;
                     if copies.len() < ROUTED_ROWS { Ok(()) } else { send(mem::take(&mut copies)) }
@@ -248,7 +262,7 @@ impl<'r> SpilledJoin<'r> {
         })
     }
 
-    /// The pass that pairs each copy with the rows of its segment. It is one round.
+    /// The pass that pairs each copy with the rows of its segment.
     pub fn pair<'a>(&'a self, step: &'a Step<'r>) -> Result<Feed<'a>> {
         let segments = self.segments();
         let loaded: Arc<[Mutex<Loaded>]> = (0..self.join.run.threads).map(|_| Mutex::default()).collect();
@@ -266,9 +280,13 @@ impl<'r> SpilledJoin<'r> {
                     let (left, table) =
                         (copies.slice(start..start + run.len()), &loaded.insert((run[0], table)).1);
                     earliest.extend(self.pair_with(step, &left, &sequence[start..], table, flow)?);
+                    self.cut_short(step, &left, [&sequence[start..], &unvisited[start..]], table, flow)?;
                     start += run.len();
                 }
-                let is_open = |&at: &u32| earliest[at as usize] > unvisited[at as usize];
+                let is_open = |&at: &u32| {
+                    earliest[at as usize] > unvisited[at as usize]
+                        && step.wants_one(copies.states[at as usize])
+                };
                 let open: Vec<u32> = (0..copies.len() as u32).filter(is_open).collect();
                 if !open.is_empty() {
                     let sequence = open.iter().map(|&at| sequence[at as usize]);
@@ -290,8 +308,7 @@ impl<'r> SpilledJoin<'r> {
         flow: &Flow<'_>,
     ) -> Result<Vec<u64>> {
         let mut earliest = vec![u64::MAX; left.len()];
-        let (paired, ordinals) =
-            (self.paired.get(&self.join), table.batch.column(ordinal_slot(&table.batch)));
+        let ordinals = table.batch.column(ordinal_slot(&table.batch));
         step.pair(left, table, flow.worker(), &mut |pairs, _| {
             // The lowest bit marks a pair that counts only if it is the first of its combination.
             let places = pairs.lefts.iter().zip(&pairs.rights).map(|(&at, &right)| {
@@ -301,14 +318,41 @@ impl<'r> SpilledJoin<'r> {
                 (sequence[at as usize] << 1 | u64::from(is_optional), ordinal)
             });
             let places: Vec<_> = places.collect();
-            let mut batch = left.extended(pairs, &table.batch).flatten(&self.join);
-            batch.columns.push(Arc::new(column_of_numbers(places.iter().map(|&(marked, _)| marked))));
-            paired.push_with(flow.worker(), flow.block(), &batch, |row, key| {
-                [places[row].0 >> 1, places[row].1].into_iter().for_each(|number| put_ordered(number, key))
-            })?;
-            Ok(None)
+            self.push_pairs(&left.extended(pairs, &table.batch), &places, flow).map(|()| None)
         })?;
         Ok(earliest)
+    }
+
+    /// Makes a pair for each of `left` that stands for its matches in the segments which it leaves out in this round.
+    fn cut_short(
+        &self,
+        step: &Step<'_>,
+        left: &Combinations,
+        [sequence, unvisited]: [&[u64]; 2],
+        table: &BuildTable,
+        flow: &Flow<'_>,
+    ) -> Result<()> {
+        let (mut pairs, mut places) = (Pairs::default(), Vec::new());
+        for at in (0..left.len()).filter(|&at| unvisited[at] != NONE_LEFT && !step.wants_one(left.states[at]))
+        {
+            pairs.cut_short(at as u32, NO_ROW);
+            pairs.states.push(MatchState::Failed);
+            places.push((sequence[at] << 1, unvisited[at]));
+        }
+        if places.is_empty() {
+            Ok(())
+        } else {
+            self.push_pairs(&left.extended(pairs, &table.batch), &places, flow)
+        }
+    }
+
+    /// `places` has the marked sequence number of each pair, and the ordinal of its match.
+    fn push_pairs(&self, pairs: &Combinations, places: &[(u64, u64)], flow: &Flow<'_>) -> Result<()> {
+        let mut batch = pairs.flatten(&self.join);
+        batch.columns.push(Arc::new(column_of_numbers(places.iter().map(|&(marked, _)| marked))));
+        self.paired.get(&self.join).push_with(flow.worker(), flow.block(), &batch, |row, key| {
+            [places[row].0 >> 1, places[row].1].into_iter().for_each(|number| put_ordered(number, key))
+        })
     }
 
     /// The pass that gives `work` the pairs in order, and those of one driver row in one block.
@@ -316,7 +360,6 @@ impl<'r> SpilledJoin<'r> {
         &'a self,
         work: impl Fn(Vec<Stretch>, &mut Flow<'_>) -> Result<()> + Copy + Send + 'a,
     ) -> Result<Feed<'a>> {
-        (*lock(&self.segments), *lock(&self.workspace)) = (None, None);
         let chunks = self.paired.feed(&self.join, move |batches, flow| {
             let pieces = batches
                 .map(|mut batch| (pop_numbers(&mut batch), Combinations::unflatten(batch, &self.join)));

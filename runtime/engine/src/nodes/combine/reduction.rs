@@ -26,8 +26,6 @@ use super::side::link_values;
 use crate::eval::Evaluated;
 use crate::scheduler::Flow;
 
-/// To try this many matches of a key costs less than to reduce its table.
-const FEW_MATCHES: usize = 16;
 /// How many rows of a table are looked up at a time.
 const LOOKED_UP_ROWS: usize = 4096;
 
@@ -238,10 +236,8 @@ impl CombineStage<'_> {
         let mut sides: Vec<SideReduction> = (0..count).map(|_| SideReduction::default()).collect();
         let skips = self.join.combine.on_miss == OnMiss::Skip;
         for (step, (own, side)) in self.steps.iter().enumerate() {
-            let gains = || {
-                (skips || self.keeps_firsts(step))
-                    && (side.overflow().is_some() || side.table().index.largest_group() > FEW_MATCHES)
-            };
+            let gains =
+                || (skips || self.keeps_firsts(step)) && (side.overflow().is_some() || side.has_common_key());
             if !readers(step).is_empty()
                 && is_possible[step]
                 && (lock(&sides[step].keys).is_some() || gains())

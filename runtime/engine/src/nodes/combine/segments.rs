@@ -1,8 +1,8 @@
 //! A side on disk, in segments that each fit in memory, and the choice of segments for a row.
 //!
-//! Segments are cut from the side in the order of its group keys. A key that is not at the edge of a segment has
-//! all its rows in that one. For each edge, the rows of its key are summed up as one row that matches whatever
-//! any of them might, and an [`Index`] over these tells which segments are worth a visit.
+//! Segments are cut from the side in the order of its group keys. Most keys have all their rows in one, which a search
+//! of the fences finds. A key that has rows in several makes an *edge* in each. The rows of an edge are summed up as one
+//! that matches whatever any of them might, and an [`Index`] over these tells which segments are worth a visit.
 
 use std::sync::Arc;
 
@@ -14,6 +14,7 @@ use clinker_plan::combine::JoinPredicate;
 use clinker_plan::expr::BinaryOp;
 use clinker_semantics::order::compare;
 
+use super::FEW_MATCHES;
 use super::index::{Index, LinkValues};
 use super::ranges::prefers_least;
 use super::side::{BuildTable, link_values, ordinal_slot};
@@ -21,27 +22,46 @@ use super::side::{BuildTable, link_values, ordinal_slot};
 /// A spilled build side, and an index of which segments may match a row.
 pub struct Segments {
     stored: Vec<SpooledBatch>,
-    /// The last group key of each segment.
     fences: Vec<Vec<u8>>,
     /// The ordinal of each edge's earliest row, ascending, and its segment.
     edges: Vec<(u64, u32)>,
-    loosest: Index,
-    earliest: Index,
+    /// Of their loosest values and of their earliest rows, if there are any.
+    indexes: Option<[Index; 2]>,
+    rows: usize,
+    /// Whether more than a few rows have one key.
+    pub has_common_key: bool,
+}
+
+/// What is kept in memory of the segments so far.
+#[derive(Default)]
+pub struct Outline {
+    /// For each, the shortest start of its first key that is greater than any other key before it.
+    fences: Vec<Vec<u8>>,
+    edges: Vec<(u32, Edge)>,
+    /// The last key, and its edge unless that is among `edges` already.
+    open: Option<(Vec<u8>, Option<Edge>)>,
+    rows: usize,
+    has_common_key: bool,
 }
 
 /// Which of the segments that may have a match for a row it visits.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Reach {
-    /// Those that may have the earliest row with which its links hold.
-    Earliest,
+    /// The earliest that may have a row with which its links hold, until this many certainly do.
+    Leading(usize),
     /// Those whose rows of its key start at this ordinal or later.
     From(u64),
 }
 
-/// What is kept in memory of one segment.
+/// How one segment starts and ends.
 pub struct SegmentSummary {
-    fence: Vec<u8>,
-    edges: Vec<Edge>,
+    /// Its first group key and its last.
+    keys: [Vec<u8>; 2],
+    first: Edge,
+    /// `None` if it has only one key.
+    last: Option<Edge>,
+    rows: usize,
+    has_common_key: bool,
 }
 
 /// The rows of a segment that have its first group key, or its last.
@@ -78,21 +98,47 @@ impl SegmentSummary {
             }
         };
         let mut all = runs.windows(2);
-        let edges = all.next().into_iter().chain(all.next_back()).map(edge).collect();
+        let summary = Self {
+            keys: [0, sorted.len() - 1].map(|row| keys.get(row).to_vec()),
+            first: all.next().map(edge).expect("a segment has a row"),
+            last: all.next_back().map(edge),
+            rows: sorted.len(),
+            has_common_key: runs.windows(2).any(|run| run[1] - run[0] > FEW_MATCHES),
+        };
         let mut rows: Vec<u32> = (0..sorted.len() as u32).collect();
         rows.sort_by_key(|&row| ordinals[row as usize]);
-        (Self { fence: keys.get(sorted.len() - 1).to_vec(), edges }, sorted.take(&rows))
+        (summary, sorted.take(&rows))
+    }
+}
+
+impl Outline {
+    pub fn is_empty(&self) -> bool {
+        self.fences.is_empty()
+    }
+
+    /// Adds the next segment.
+    pub fn push(&mut self, next: SegmentSummary) {
+        let SegmentSummary { keys: [first_key, last_key], first, last, rows, has_common_key } = next;
+        let (segment, mut first, mut fence) = (self.fences.len() as u32, Some(first), 0);
+        if let Some((key, edge)) = self.open.take() {
+            fence = 1 + key.iter().zip(&first_key).take_while(|(a, b)| a == b).count();
+            if key == first_key {
+                self.edges.extend(edge.map(|edge| (segment - 1, edge)));
+                self.edges.extend(first.take().map(|edge| (segment, edge)));
+                self.has_common_key |= last.is_none();
+            }
+        }
+        self.fences.push(first_key[..fence.min(first_key.len())].to_vec());
+        self.open = Some((last_key, last.or(first)));
+        self.rows += rows;
+        self.has_common_key |= has_common_key;
     }
 }
 
 impl Segments {
-    /// `spool` has a batch for each outline, in the same order.
-    pub fn new(outlines: Vec<SegmentSummary>, spool: &Spool, links: &[JoinPredicate]) -> Self {
-        let (mut fences, mut edges) = (Vec::new(), Vec::new());
-        for (segment, outline) in (0..).zip(outlines) {
-            fences.push(outline.fence);
-            edges.extend(outline.edges.into_iter().map(|edge| (segment, edge)));
-        }
+    /// `spool` has a batch for each segment of `outline`, in the same order.
+    pub fn new(outline: Outline, spool: &Spool, links: &[JoinPredicate]) -> Self {
+        let Outline { fences, mut edges, rows, has_common_key, .. } = outline;
         edges.sort_unstable_by_key(|(_, edge)| edge.ordinal);
         let index = |values: fn(&Edge) -> &[Value]| {
             let column =
@@ -103,10 +149,16 @@ impl Segments {
         Self {
             stored: spool.drain(),
             fences,
-            loosest: index(|edge| &edge.loosest),
-            earliest: index(|edge| &edge.earliest),
+            rows,
+            has_common_key,
+            indexes: (!edges.is_empty()).then(|| [index(|edge| &edge.loosest), index(|edge| &edge.earliest)]),
             edges: edges.iter().map(|(segment, edge)| (edge.ordinal, *segment)).collect(),
         }
+    }
+
+    /// How many segments a key needs to have about so many `matches`. Its first may have only one.
+    pub fn count_for(&self, matches: usize) -> usize {
+        2 + matches / (self.rows / self.fences.len()).max(1)
     }
 
     pub fn load(&self, segment: usize, links: &[JoinPredicate]) -> Result<BuildTable> {
@@ -121,23 +173,27 @@ impl Segments {
         reach: impl Fn(usize) -> Reach,
         mut visit: impl FnMut(usize, u32, Option<u64>) -> Result<()>,
     ) -> Result<()> {
-        let (keys, mut possible, mut certain) =
-            (values.group_keys(), self.loosest.probe(values), self.earliest.probe(values));
+        let keys = values.group_keys();
+        let by_key =
+            |position| self.fences.partition_point(|fence| **fence <= *keys.get(position)) as u32 - 1;
+        let Some([loosest, earliest]) = &self.indexes else {
+            return (0..values.len()).try_for_each(|position| visit(position, by_key(position), None));
+        };
+        let (mut possible, mut certain) = (loosest.probe(values), earliest.probe(values));
         for position in 0..values.len() {
             let (first, last) = match reach(position) {
                 Reach::From(first) => (first, None),
                 // No edge that begins later than one whose first row matches can have an earlier match.
-                Reach::Earliest => {
+                Reach::Leading(count) => {
                     certain.seek(position);
-                    (0, certain.next().map(|edge| self.edges[edge as usize].0))
+                    (0, certain.nth(count - 1).map(|edge| self.edges[edge as usize].0))
                 }
             };
             possible.seek(position);
             let edges = possible.by_ref().map(|edge| self.edges[edge as usize]);
             let mut edges = edges.skip_while(|&(ordinal, _)| ordinal < first).peekable();
             if edges.peek().is_none() {
-                let segment = self.fences.partition_point(|fence| **fence < *keys.get(position));
-                visit(position, segment.min(self.fences.len() - 1) as u32, None)?;
+                visit(position, by_key(position), None)?;
             }
             while let Some((ordinal, segment)) = edges.next() {
                 if Some(ordinal) == last {

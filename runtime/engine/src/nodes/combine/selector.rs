@@ -11,12 +11,15 @@ use super::Join;
 use super::body::Body;
 use super::combinations::{Combinations, MatchState};
 use super::cutter::{Cutter, Stretch};
+use super::rounds::Rounds;
 use crate::grouping::{check_collected, weight};
 use crate::scheduler::Flow;
 
 /// Selects the combinations of one block that give output, after the last step of the join.
 pub struct MatchSelector<'a> {
     body: &'a Body<'a>,
+    /// What takes the chosen combinations in place of the body, if the join goes in rounds.
+    rounds: Option<&'a Rounds>,
     cutter: Cutter,
     settled: Option<u64>,
     /// Kept back until it is known whether it is the block's last.
@@ -36,8 +39,8 @@ struct DriverMatches {
 }
 
 impl<'a> MatchSelector<'a> {
-    pub fn new(body: &'a Body<'a>) -> Self {
-        Self { body, cutter: Cutter::default(), settled: None, output: None }
+    pub fn new(body: &'a Body<'a>, rounds: Option<&'a Rounds>) -> Self {
+        Self { body, rounds, cutter: Cutter::default(), settled: None, output: None }
     }
 
     /// The latest driver row for which no further combination can change anything.
@@ -95,7 +98,10 @@ impl<'a> MatchSelector<'a> {
         if chosen.len() == 0 {
             return Ok(());
         }
-        self.body.run(chosen, matches, &mut self.output, flow)
+        match self.rounds {
+            Some(rounds) => rounds.take(&self.body.join, chosen, flow),
+            None => self.body.run(chosen, matches, &mut self.output, flow),
+        }
     }
 }
 

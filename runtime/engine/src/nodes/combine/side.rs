@@ -11,11 +11,11 @@ use clinker_plan::combine::JoinPredicate;
 use clinker_plan::schema::SortKey;
 use clinker_plan::{Slot, Value};
 
-use super::Join;
 use super::body::failure;
 use super::index::{Index, IndexSize, LinkValues};
 use super::overflow::SpilledJoin;
 use super::prefilter::{JoinPrefilter, Side};
+use super::{FEW_MATCHES, Join};
 use crate::eval::{Abort, Evaluated, Script, Selection, batch_in_parts};
 use crate::grouping::{Keys, Ordinals, batch_bytes, column_bytes, splice, unknown_origins, widest_row};
 use crate::scheduler::Flow;
@@ -153,6 +153,14 @@ impl<'r> BuildSide<'r> {
             Arc::new(BuildTable::new(sorted(batch, self.order()), self.links()))
         };
         table.get_or_insert_with(build).clone()
+    }
+
+    /// Whether more than a few rows can match the same combination. If it has spilled, it must have been cut.
+    pub fn has_common_key(&self) -> bool {
+        match self.overflow() {
+            Some(overflow) => overflow.has_common_key(),
+            None => self.table().index.largest_group() > FEW_MATCHES,
+        }
     }
 
     /// Leaves only these `rows` in the table, to which nothing else may still refer.

@@ -4,8 +4,8 @@ use std::borrow::Cow;
 use std::collections::BTreeMap;
 use std::mem;
 use std::sync::Arc;
-use std::sync::atomic::AtomicBool;
 use std::sync::atomic::Ordering::Relaxed;
+use std::sync::atomic::{AtomicBool, AtomicUsize};
 
 use clinker_columns::error::Result;
 use clinker_plan::Slot;
@@ -42,6 +42,8 @@ pub struct Step<'r> {
     /// Whether a later step finds a match after this one's first if it does after any. So it is if none reads this
     /// one's input.
     first_serves: AtomicBool,
+    /// How many matches it tries for one combination, if the join goes in rounds.
+    most_matches: AtomicUsize,
 }
 
 /// Takes a lot of pairs, and whether it is the last. Returns a driver row that needs no more of them.
@@ -81,6 +83,7 @@ impl<'r> Step<'r> {
             prefilter,
             conditions: (!open.is_empty()).then(|| Script::filters(run, arena, &open, site)),
             condition_columns: arena.columns_of(open),
+            most_matches: usize::MAX.into(),
             first_serves: arena
                 .columns_of(later)
                 .into_iter()
@@ -102,6 +105,16 @@ impl<'r> Step<'r> {
     /// Says whether every row of its side is known to have matches in the steps that read it.
     pub fn set_first_serves(&self, serves: bool) {
         self.first_serves.store(serves, Relaxed);
+    }
+
+    /// After how many matches a combination in this state is cut short, if it is.
+    pub fn most_matches(&self, state: MatchState) -> Option<usize> {
+        Some(self.most_matches.load(Relaxed)).filter(|&most| most < usize::MAX && !self.wants_one(state))
+    }
+
+    /// Says how many matches it tries in the next round.
+    pub fn set_most_matches(&self, most: usize) {
+        self.most_matches.store(most, Relaxed);
     }
 
     /// Whether rows that have one key match the same combinations.
@@ -201,11 +214,16 @@ impl<'r> Step<'r> {
             let (mut count, mut quota) = (0, FIRST_QUOTA);
             let takes_any = self.wants_one(left.states[at as usize]) && !self.has_conditions();
             if let Some((position, _)) = live.next_if(|(_, row)| **row == at) {
+                let most_matches = self.most_matches(left.states[at as usize]);
                 probe.seek(position);
                 while !pairing.is_done(at)
                     && (count == 0 || !takes_any)
                     && let Some(row) = probe.next()
                 {
+                    if Some(count) == most_matches {
+                        pairing.candidates.cut_short(at, row);
+                        break;
+                    }
                     pairing.push(at, row);
                     count += 1;
                     if pairing.candidates.lefts.len() >= most || (is_lazy && count == quota) {
@@ -289,7 +307,8 @@ impl Pairing<'_> {
 
         let (mut passed, mut pairs) = (rows.iter().peekable(), Pairs::default());
         for (at, (&left, &right)) in (0..).zip(lefts.iter().zip(rights)) {
-            let (passes, fault) = (passed.next_if_eq(&&at).is_some(), report.faults.remove(&at));
+            let fault = combined.faults.get(&at).cloned().or(report.faults.remove(&at));
+            let passes = passed.next_if_eq(&&at).is_some();
             let pads = right == NO_ROW && self.matched != Some(left);
             if self.finished == Some(left) || !(passes || pads || fault.is_some()) {
                 continue;
