@@ -73,25 +73,41 @@ def thrift(*fields: tuple[int, str, int | bytes | list[bytes]]) -> bytes:
     return encoded + b"\0"
 
 
+def page(kind: int, body: bytes, field: int, header: bytes) -> bytes:
+    return thrift((1, "i32", kind), (2, "i32", len(body)), (3, "i32", len(body)), (field, "struct", header)) + body
+
+
+def write_parquet(path: Path, names: list[bytes], rows: int, entries: list[bytes], indices: bytes) -> None:
+    """One row group of string columns that are all alike: a dictionary of `entries`, and a page of encoded `indices`."""
+    body = b"".join(struct.pack("<I", len(text)) + text for text in entries)
+    dictionary = page(2, body, 7, thrift((1, "i32", len(entries)), (2, "i32", 0)))
+    pages = dictionary + page(0, indices, 5, thrift((1, "i32", rows), (2, "i32", 8), (3, "i32", 3), (4, "i32", 3)))
+    chunks = []
+    for number, name in enumerate(names):
+        start = 4 + number * len(pages)
+        column = thrift(
+            (1, "i32", 6), (2, "i32", [b"\0", b"\x10"]), (3, "text", [varint(len(name)) + name]), (4, "i32", 0),
+            (5, "i64", rows), (6, "i64", len(pages)), (7, "i64", len(pages)), (9, "i64", start + len(dictionary)),
+            (11, "i64", start),
+        )  # fmt: skip
+        chunks.append(thrift((2, "i64", start), (3, "struct", column)))
+    group = thrift((1, "struct", chunks), (2, "i64", len(pages) * len(names)), (3, "i64", rows))
+    root = thrift((4, "text", b"schema"), (5, "i32", len(names)))
+    leaves = [thrift((1, "i32", 6), (3, "i32", 0), (4, "text", name), (6, "i32", 0)) for name in names]
+    footer = thrift((1, "i32", 1), (2, "struct", [root, *leaves]), (3, "i64", rows), (4, "struct", [group]))
+    with path.open("wb") as file:
+        file.writelines([b"PAR1", *[pages] * len(names), footer, struct.pack("<I", len(footer)), b"PAR1"])
+
+
 def write_repeated_parquet(path: Path, text: bytes, rows: int) -> None:
     """One string column whose rows all point at the one entry of its dictionary, as any writer stores repeats."""
+    write_parquet(path, [b"text"], rows, [text], b"\1" + varint(rows << 1) + b"\0")
 
-    def page(kind: int, body: bytes, field: int, header: bytes) -> bytes:
-        return thrift((1, "i32", kind), (2, "i32", len(body)), (3, "i32", len(body)), (field, "struct", header)) + body
 
-    entries = page(2, struct.pack("<I", len(text)) + text, 7, thrift((1, "i32", 1), (2, "i32", 0)))
-    run = b"\1" + varint(rows << 1) + b"\0"
-    pages = entries + page(0, run, 5, thrift((1, "i32", rows), (2, "i32", 8), (3, "i32", 3), (4, "i32", 3)))
-    column = thrift(
-        (1, "i32", 6), (2, "i32", [b"\0", b"\x10"]), (3, "text", [b"\4text"]), (4, "i32", 0), (5, "i64", rows),
-        (6, "i64", len(pages)), (7, "i64", len(pages)), (9, "i64", 4 + len(entries)), (11, "i64", 4),
-    )  # fmt: skip
-    chunk = thrift((2, "i64", 4), (3, "struct", column))
-    group = thrift((1, "struct", [chunk]), (2, "i64", len(pages)), (3, "i64", rows))
-    root = thrift((4, "text", b"schema"), (5, "i32", 1))
-    leaf = thrift((1, "i32", 6), (3, "i32", 0), (4, "text", b"text"), (6, "i32", 0))
-    footer = thrift((1, "i32", 1), (2, "struct", [root, leaf]), (3, "i64", rows), (4, "struct", [group]))
-    path.write_bytes(b"PAR1" + pages + footer + struct.pack("<I", len(footer)) + b"PAR1")
+def write_wide_parquet(path: Path, columns: int, rows: int) -> None:
+    """Columns whose dictionaries have an entry for each row. The rows are a multiple of 8, and 65,536 at most."""
+    indices = b"\x10" + varint(rows // 8 << 1 | 1) + struct.pack(f"<{rows}H", *range(rows))
+    write_parquet(path, [b"c%d" % c for c in range(columns)], rows, [noise(i).encode() for i in range(rows)], indices)
 
 
 def write_workbook(path: Path, rows: int) -> None:

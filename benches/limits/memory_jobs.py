@@ -3,7 +3,19 @@
 import json
 from pathlib import Path
 
-from inputs import Job, Node, node, noise, sink, source, texts, write, write_repeated_parquet, write_workbook
+from inputs import (
+    Job,
+    Node,
+    node,
+    noise,
+    sink,
+    source,
+    texts,
+    write,
+    write_repeated_parquet,
+    write_wide_parquet,
+    write_workbook,
+)
 
 REFUSED = 1
 DEAD_LETTERS = 2
@@ -159,6 +171,11 @@ def parquet_convert_repeated(folder: Path) -> Job:
     return Job([source("in", "in.parquet", "text:any", "parquet"), sink("in")], 2000)
 
 
+def parquet_read_wide(folder: Path) -> Job:
+    write_wide_parquet(folder / "in.parquet", 100, 16_000)
+    return Job([source("in", "in.parquet", form="parquet"), sink("in")], 16_000)
+
+
 def parquet_write_long_texts(folder: Path) -> Job:
     widen = node("transform", "t", "in", cxl="emit wide = text.repeat(300)")
     return Job([texts(folder, 10_000), widen, sink("t", "parquet", options={"compression": "none"})], 10_000)
@@ -291,6 +308,7 @@ JOBS = [
     pivot_wide_value,
     dead_letters_of_shared_text,
     parquet_convert_repeated,
+    parquet_read_wide,
     parquet_write_long_texts,
     parquet_write_many_groups,
     many_parquet_sinks,

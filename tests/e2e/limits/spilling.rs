@@ -103,6 +103,29 @@ fn parquet_is_the_same_in_bands_and_reads_back() {
 }
 
 #[test]
+fn a_wide_row_group_is_read_in_bands() {
+    let wide = String::from_iter((0..6).map(|at| format!("emit w{at} = text.repeat(200) ")));
+    let cxl = format!(
+        "cxl: 'emit list = [id, id] emit half = if id % 2 == 0 then id else null {wide} emit last = id % 3'"
+    );
+    let job = job(&[
+        source("rows", "in.csv", "id:int text:string", ""),
+        node("transform", "widened", "rows", &cxl),
+        sink("widened", "parquet", "options: { compression: none }"),
+    ]);
+    job.write("in.csv", lines("id,text\n", 1000, |id| format!("{id},{id:09}")));
+    let back = super::job(&[
+        source("rows", "in.parquet", "id:int last:int", ""),
+        node("transform", "some", "rows", "cxl: filter last == 1"),
+        sink("some", "json", "options: { format: ndjson }"),
+    ]);
+    back.write("in.parquet", &results(&job, "1G", &[])["out.parquet"]);
+    let output = String::from_utf8(same_output(&back, "json")).unwrap();
+    assert_eq!(output.lines().count(), 333);
+    assert!(output.lines().nth(1).unwrap().contains(r#""list":[4,4],"half":4,"w0":"000000004"#));
+}
+
+#[test]
 fn shared_texts_that_spill_read_as_the_library_reads_them() {
     let odd = [
         "<t> trimmed </t>",

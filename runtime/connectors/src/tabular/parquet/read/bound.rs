@@ -3,12 +3,14 @@
 //! A block is a slice of one row group, so memory does not grow with the groups. A column that nothing reads, and
 //! rows that the next node would drop, are not decoded if the `footer` proves that none of their values would fail.
 
+use std::collections::{BTreeMap, BTreeSet};
 use std::ops::{Range, RangeInclusive};
 use std::sync::{Arc, LazyLock};
 use std::{iter, thread};
 
 use clinker_columns::batch::{Batch, Buffer, Carried, Column, Data, Decimals, Parts};
 use clinker_columns::error::{Result, RunError};
+use clinker_columns::memory::Spool;
 use clinker_engine::grouping::unknown_origins;
 use clinker_formats::csv::read::header::Layout;
 use clinker_formats::document::Found;
@@ -23,6 +25,7 @@ use parquet::file::reader::Length;
 
 use super::ParquetFile;
 use super::ahead::{AHEAD_BLOCKS, ReadAhead};
+use super::bands::{self, Band, COLUMN_BYTES};
 use super::bulk::ValueFormat;
 use super::footer::{ChunkFacts, passes_through};
 use super::leaf::{Decoded, Leaf};
@@ -62,8 +65,9 @@ struct OpenGroup<'a> {
     scan: GroupScan,
     /// The rows of each block but the last.
     step: u64,
-    /// The leaves of each field that is decoded.
+    /// The leaves of each field that is decoded. One that is in a band has none.
     leaves: Vec<Vec<Arc<Leaf>>>,
+    bands: Vec<Band>,
     /// By slice, whether its rows are only counted. The list may end early.
     dropped: Arc<[bool]>,
     /// For each field that is decoded, if rows may be pruned.
@@ -169,8 +173,7 @@ impl<'a> BoundFile<'a> {
     }
 
     fn open(&self, scan: GroupScan) -> Result<OpenGroup<'a>> {
-        let (metadata, count) =
-            (self.parquet.metadata.row_group(scan.number), scan.rows.end - scan.rows.start);
+        let count = scan.rows.end - scan.rows.start;
         let row_bytes = self.leaf_bytes(&scan).map(|bytes| (bytes / count.max(1)).max(8));
         let step = (self.reading.block_bytes as u64 / row_bytes.fold(0, u64::saturating_add).max(8)).max(1);
         let step = if scan.is_skipped { count.max(1) } else { step };
@@ -186,24 +189,71 @@ impl<'a> BoundFile<'a> {
             DictionaryFilter::new(own.collect(), count as usize)
         };
         let filters = scan.fields.iter().filter(|_| scan.may_prune).map(filter).collect();
-        let open = |&field: &usize| {
-            let node = &self.fields[field].node;
-            let format = match *node {
-                Node::Leaf { index, kind, .. } => {
-                    ValueFormat::of(metadata.column(index), kind, self.reading.source.text.max_record_bytes)
-                }
-                _ => None,
-            };
-            let leaves = node
-                .leaves()
-                .map(|leaf| Leaf::open(&self.parquet.file, metadata, leaf, step, dropped.clone(), format));
-            leaves
-                .map(|leaf| leaf.map(Arc::new))
-                .collect::<Result<Vec<_>, _>>()
-                .map_err(|cause| self.error(field, scan.rows.start, DecodeError::Damage(cause)))
+        let bands = self.decode_bands(&scan, step, &dropped)?;
+        let banded: BTreeSet<usize> = bands.iter().flat_map(|band| band.fields.iter().copied()).collect();
+        let open = |field: &usize| match banded.contains(field) {
+            true => Ok(Vec::new()),
+            false => self.leaves(&scan, *field, step, &dropped),
         };
         let leaves = scan.fields.iter().map(open).collect::<Result<_>>()?;
-        Ok(OpenGroup { scan, step, leaves, dropped, filters })
+        Ok(OpenGroup { scan, step, leaves, bands, dropped, filters })
+    }
+
+    fn leaves(
+        &self,
+        scan: &GroupScan,
+        field: usize,
+        step: u64,
+        dropped: &Arc<[bool]>,
+    ) -> Result<Vec<Arc<Leaf>>> {
+        let (metadata, node) = (self.parquet.metadata.row_group(scan.number), &self.fields[field].node);
+        let format = match *node {
+            Node::Leaf { index, kind, .. } => {
+                ValueFormat::of(metadata.column(index), kind, self.reading.source.text.max_record_bytes)
+            }
+            _ => None,
+        };
+        let leaves = node
+            .leaves()
+            .map(|leaf| Leaf::open(&self.parquet.file, metadata, leaf, step, dropped.clone(), format));
+        leaves
+            .map(|leaf| leaf.map(Arc::new))
+            .collect::<Result<Vec<_>, _>>()
+            .map_err(|cause| self.error(field, scan.rows.start, DecodeError::Damage(cause)))
+    }
+
+    /// Decodes ahead the fields whose pages do not fit beside the others'. A band that is damaged, or cannot be kept, is
+    /// left to the blocks.
+    fn decode_bands(&self, scan: &GroupScan, step: u64, dropped: &Arc<[bool]>) -> Result<Vec<Band>> {
+        let (metadata, memory) = (self.parquet.metadata.row_group(scan.number), self.reading.memory);
+        let held = |leaf| (metadata.column(leaf).uncompressed_size().max(0) as u64).min(COLUMN_BYTES);
+        let fields =
+            scan.fields.iter().map(|&field| (field, self.fields[field].node.leaves().map(held).sum::<u64>()));
+        let (spool, longest) = (Spool::new(memory), self.reading.source.text.max_record_bytes);
+        let decode = |fields: Vec<usize>| -> Result<Option<Band>> {
+            let leaves = fields.iter().map(|&field| self.leaves(scan, field, step, dropped));
+            let (leaves, mut band) = (leaves.collect::<Result<Vec<_>>>()?, Band::new(fields));
+            let slices = scan.rows.clone().step_by(step as usize).enumerate();
+            for (slice, first) in slices.filter(|&(slice, _)| dropped.get(slice) != Some(&true)) {
+                self.reading.cancellation.check()?;
+                let count = step.min(scan.rows.end - first) as usize;
+                let column = |(&field, leaves): (&usize, &Vec<Arc<Leaf>>)| {
+                    let decoded = leaves.iter().map(|leaf| leaf.slice(slice as u64, count).ok());
+                    let column =
+                        self.fields[field].node.column(decoded.collect::<Option<_>>()?, count, None, longest);
+                    column.ok().map(Arc::new)
+                };
+                let Some(columns) = band.fields.iter().zip(&leaves).map(column).collect::<Option<Vec<_>>>()
+                else {
+                    return Ok(None);
+                };
+                if !band.keep(slice, columns, &spool, memory)? {
+                    return Ok(None);
+                }
+            }
+            Ok(Some(band))
+        };
+        bands::divide(fields, memory).into_iter().filter_map(|fields| decode(fields).transpose()).collect()
     }
 
     fn blocks(self: Arc<Self>, group: Arc<OpenGroup<'a>>, ahead: Arc<ReadAhead>) -> Reader<'a> {
@@ -245,7 +295,16 @@ impl<'a> BoundFile<'a> {
             }
         }
         let mut read: Vec<(Name, Arc<Column>)> = Vec::new();
+        let mut banded = BTreeMap::new();
+        for band in &group.bands {
+            banded.extend(band.read(slice as usize)?);
+        }
         for (&field, slices) in fields.iter().zip(decoded) {
+            if let Some(all) = banded.remove(&field) {
+                let column = kept.as_ref().map_or_else(|| all.clone(), |kept| Arc::new(all.take(kept)));
+                read.push((self.layout.names[field].clone(), column));
+                continue;
+            }
             let column = slices.map_err(DecodeError::Damage).and_then(|slices| {
                 self.fields[field].node.column(slices, count, kept.as_deref(), source.text.max_record_bytes)
             });

@@ -3,6 +3,7 @@
 //! `footer` and `pruning` find what need not be decoded.
 
 mod ahead;
+mod bands;
 mod bound;
 mod bulk;
 mod declared;
