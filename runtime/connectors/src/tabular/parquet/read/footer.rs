@@ -54,6 +54,8 @@ impl<'m> ChunkFacts<'m> {
             | ValueKind::Unsigned32
             | ValueKind::Unsigned64
             | ValueKind::Float => true,
+            // The file does not promise that plain bytes are UTF-8.
+            ValueKind::Text if matches!(ValueKind::of(self.chunk.column_descr()), ValueKind::Binary) => false,
             ValueKind::Text | ValueKind::Binary | ValueKind::Bytes => {
                 u64::try_from(self.chunk.uncompressed_size()).is_ok_and(|size| size <= self.limit)
             }
