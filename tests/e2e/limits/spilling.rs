@@ -126,6 +126,18 @@ fn a_wide_row_group_is_read_in_bands() {
 }
 
 #[test]
+fn a_parquet_value_that_cannot_fit_is_refused() {
+    let job =
+        job(&[source("rows", "in.csv", "", ""), sink("rows", "parquet", "options: { compression: none }")]);
+    job.write("in.csv", format!("text\n{}\n", "x".repeat(9 << 20)));
+    let back = super::job(&[source("rows", "in.parquet", "", ""), sink("rows", "csv", "")]);
+    back.write("in.parquet", &results(&job, "1G", &[])["out.parquet"]);
+    let outcome = run(&back, "16M", &[]);
+    assert_eq!(outcome.exit, Some(1), "{}", outcome.stderr);
+    assert!(outcome.stderr.contains("E310") && outcome.stderr.contains("16M"), "{}", outcome.stderr);
+}
+
+#[test]
 fn shared_texts_that_spill_read_as_the_library_reads_them() {
     let odd = [
         "<t> trimmed </t>",

@@ -144,7 +144,7 @@ impl<'a> BoundFile<'a> {
     }
 
     fn facts(&self, group: usize, field: usize) -> Option<ChunkFacts<'_>> {
-        let limit = self.reading.source.text.max_record_bytes;
+        let limit = self.reading.max_record_bytes();
         ChunkFacts::of(&self.parquet.metadata, group, &self.fields[field].node, limit)
     }
 
@@ -209,7 +209,7 @@ impl<'a> BoundFile<'a> {
         let (metadata, node) = (self.parquet.metadata.row_group(scan.number), &self.fields[field].node);
         let format = match *node {
             Node::Leaf { index, kind, .. } => {
-                ValueFormat::of(metadata.column(index), kind, self.reading.source.text.max_record_bytes)
+                ValueFormat::of(metadata.column(index), kind, self.reading.max_record_bytes())
             }
             _ => None,
         };
@@ -229,7 +229,7 @@ impl<'a> BoundFile<'a> {
         let held = |leaf| (metadata.column(leaf).uncompressed_size().max(0) as u64).min(COLUMN_BYTES);
         let fields =
             scan.fields.iter().map(|&field| (field, self.fields[field].node.leaves().map(held).sum::<u64>()));
-        let (spool, longest) = (Spool::new(memory), self.reading.source.text.max_record_bytes);
+        let (spool, longest) = (Spool::new(memory), self.reading.max_record_bytes());
         let decode = |fields: Vec<usize>| -> Result<Option<Band>> {
             let leaves = fields.iter().map(|&field| self.leaves(scan, field, step, dropped));
             let (leaves, mut band) = (leaves.collect::<Result<Vec<_>>>()?, Band::new(fields));
@@ -306,7 +306,12 @@ impl<'a> BoundFile<'a> {
                 continue;
             }
             let column = slices.map_err(DecodeError::Damage).and_then(|slices| {
-                self.fields[field].node.column(slices, count, kept.as_deref(), source.text.max_record_bytes)
+                self.fields[field].node.column(
+                    slices,
+                    count,
+                    kept.as_deref(),
+                    self.reading.max_record_bytes(),
+                )
             });
             let column = column.map_err(|flaw| self.error(field, rows.start, flaw))?;
             read.push((self.layout.names[field].clone(), Arc::new(column)));
