@@ -144,6 +144,13 @@ impl InputFile {
         store.stat(path).map(|found| (found.kind == FileKind::Regular).then_some(found.len))
     }
 
+    /// See [`Store::will_open`].
+    pub fn will_open(&self) {
+        if let Backing::Stored(store, path) = &self.backing {
+            store.will_open(path);
+        }
+    }
+
     /// Opens the input, unless it is open already. `None` if it is no regular file.
     pub fn hold(&self) -> io::Result<Option<Arc<OpenInput>>> {
         let mut open = lock(&self.open);

@@ -37,6 +37,7 @@ macro_rules! on_each_store {
 
 mod bucket;
 mod credentials;
+mod jobs;
 mod mock;
 mod publishing;
 mod reading;

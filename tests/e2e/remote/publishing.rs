@@ -255,3 +255,20 @@ fn a_fan_out_path_drops_the_scheme() {
     ends(&bucket.run(&job), 0, &[]);
     assert_eq!(bucket.text("in.csv.bak"), rows(0..1));
 }
+
+#[test]
+fn a_stale_segment_does_not_stay_unnoticed() {
+    let (bucket, job) = (
+        Bucket::s3_mock(),
+        copying("path: in.csv", &[&format!("{}, split: {{ max_records: 9 }}", at("out.csv"))]),
+    );
+    bucket.put("out_0002.csv", "old");
+    // A run that may only write is not stopped.
+    for (status, exit, names) in [(503, 4, 1), (403, 0, 2)] {
+        let proxy = bucket.proxy(move |request, store| {
+            if request.method == "HEAD" { Answer::new(status, "") } else { store.forward(request) }
+        });
+        ends(&bucket.run_with(&job, &format!("{}, retries: 0", bucket.keys_through(&proxy))), exit, &[]);
+        assert_eq!(bucket.names().len(), names);
+    }
+}

@@ -1,7 +1,7 @@
 //! Finding and reading objects.
 
-use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
+use std::sync::{Arc, Barrier};
 
 use super::bucket::Bucket;
 use super::{Place, at, check_same_bytes_as_on_disk, copying, ends, isolated, padded_rows, rows};
@@ -191,4 +191,39 @@ fn init_takes_a_url() {
     ends(&run(&["init", &format!("{}/Daily Orders.csv", bucket.root())]), 0, &[]);
     ends(&run(&["run", "pipeline.yaml"]), 0, &[]);
     assert_eq!(job.files()["daily_orders-out.csv"], b"id,paid\n1,2031-03-04\n");
+}
+
+#[test]
+fn small_objects_are_fetched_side_by_side() {
+    let bucket = Bucket::s3_mock();
+    (0..20).for_each(|id| bucket.put(&format!("in/{id:02}.csv"), rows(id..id + 1)));
+    // A reader that fetched one at a time would wait here for ever.
+    let all = Barrier::new(10);
+    let proxy = bucket.proxy(move |request, store| {
+        if request.path().contains("/in/1") {
+            all.wait();
+        }
+        store.forward(request)
+    });
+    let job = copying("glob: \"${ROOT}/in/*\"", &["path: out.csv"]);
+    ends(&bucket.run_with(&job, &bucket.keys_through(&proxy)), 0, &[]);
+    assert_eq!(job.files()["out.csv"], rows(0..20).as_bytes());
+    assert_eq!(proxy.requests().len(), 21, "each is fetched once");
+}
+
+#[test]
+fn the_flag_input_takes_a_url() {
+    let (bucket, job) = (Bucket::s3_mock(), copying(&at("in.csv"), &["path: out.csv"]));
+    bucket.put("mended.csv", rows(7..8));
+    let run = |name| {
+        let input = format!("rows={}/{name}", bucket.root());
+        Outcome::of(&mut bucket.command_with(
+            &job,
+            &bucket.keys(),
+            &["run", "pipeline.yaml", "--input", &input],
+        ))
+    };
+    ends(&run("absent.csv"), 1, &["E216"]);
+    ends(&run("mended.csv"), 0, &[]);
+    assert_eq!(job.files()["out.csv"], rows(7..8).as_bytes());
 }

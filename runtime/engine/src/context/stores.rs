@@ -199,6 +199,12 @@ impl Store for Stores {
         self.route(path, |store, path| Ok(store.read_link(path))).ok()?
     }
 
+    fn will_open(&self, path: &Path) {
+        if let Ok(Some((store, key))) = self.remote(path) {
+            store.will_open(Path::new(key));
+        }
+    }
+
     fn open(&self, path: &Path) -> io::Result<Option<Arc<dyn OpenFile>>> {
         self.route(path, |store, path| store.open(path))
     }

@@ -4,10 +4,11 @@ use std::io::ErrorKind;
 use std::path::{Component, Path, PathBuf, absolute};
 
 use clinker_columns::error::{Result, RunError};
-use clinker_formats::store::{FileKind, LocalStore, Metadata, Store};
+use clinker_formats::store::{FileKind, Metadata, Store};
 use clinker_plan::source::Source;
+use clinker_plan::url::Usage;
 use clinker_plan::{NodeKind, Plan, suggest};
-use clinker_semantics::paths::{FileIdentity, resolve};
+use clinker_semantics::paths::{FileIdentity, is_remote, resolve};
 use foldhash::HashMap;
 
 use super::or_here;
@@ -31,24 +32,33 @@ pub fn check_sources(plan: &Plan, options: &Options) -> Result<()> {
         .help(help))
 }
 
-/// The files given for `source`, in order, each by its path from the working directory. Empty if it reads its own.
-pub(super) fn files(options: &Options, source: &str) -> Result<Vec<(PathBuf, Metadata)>> {
-    let mut seen = HashMap::default();
+/// The files given for the source `name`, in order, each by its path from the working directory or its mounted URL.
+/// Empty if it reads its own.
+pub(super) fn files(context: &Context<'_>, name: &str, source: &Source) -> Result<Vec<(PathBuf, Metadata)>> {
+    let (mut seen, owner) = (HashMap::default(), format!("source `{name}`"));
+    let connection = source.files().map(|files| files.connection.clone()).unwrap_or_default();
     let describe = |path: &PathBuf| {
-        let about = |problem: &str| {
-            format!("source `{source}`: `{}`, which `--input` gives, {problem}", path.display())
+        let path = &match path.to_str() {
+            Some(text) => context.mount(text.to_owned(), Usage::Input, &connection, &owner)?.into(),
+            None => path.clone(),
         };
-        let metadata = match LocalStore.stat(path) {
+        let about =
+            |problem: &str| format!("{owner}: `{}`, which `--input` gives, {problem}", path.display());
+        let metadata = match context.stores.stat(path) {
             Ok(found) if found.kind != FileKind::Folder => found,
             Ok(_) => {
                 let help = "repeat `--input` for each file in it";
                 return Err(RunError::config(about("is a folder, not a file")).code("E216").help(help));
             }
             Err(cause) if matches!(cause.kind(), ErrorKind::NotFound | ErrorKind::NotADirectory) => {
-                let help = "its path starts at the working directory";
-                return Err(RunError::config(about("does not exist")).code("E216").help(help));
+                let help = (!is_remote(path)).then(|| "its path starts at the working directory".to_owned());
+                return Err(RunError { help, ..RunError::config(about("does not exist")).code("E216") });
             }
-            Err(cause) => return Err(RunError::unavailable(about(&format!("cannot be read: {cause}")))),
+            Err(cause) => {
+                return Err(
+                    RunError::unavailable(about(&format!("cannot be read: {cause}"))).caused_by(&cause)
+                );
+            }
         };
         match seen.insert(FileIdentity::of(path), path.clone()) {
             Some(first) => {
@@ -58,12 +68,15 @@ pub(super) fn files(options: &Options, source: &str) -> Result<Vec<(PathBuf, Met
             None => Ok((path.clone(), metadata)),
         }
     };
-    options.inputs_of(source).map(describe).collect()
+    context.options.inputs_of(name).map(describe).collect()
 }
 
 /// The given `path` as `source` would spell it, had it found the file itself: absolute if its own path is, and
 /// otherwise from the input base. The state then knows the file however it is reached.
 pub(super) fn as_if_found(context: &Context<'_>, source: &Source, path: &Path) -> PathBuf {
+    if is_remote(path) {
+        return path.to_owned();
+    }
     let own = source.files().and_then(|files| files.matcher.paths().first());
     let is_absolute =
         own.and_then(|own| context.resolve(own, "").ok()).is_some_and(|own| Path::new(&own).is_absolute());

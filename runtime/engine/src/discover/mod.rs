@@ -59,11 +59,22 @@ pub fn find_wanted_inputs(
 ) -> Result<Vec<(FileId, FoundFile)>> {
     let (node, mut added) = (context.plan.node(id), Vec::new());
     let NodeKind::Source(source) = &node.kind else { return Ok(added) };
-    let given = given::files(context.options, &node.name)?;
+    if context.options.offline && context.options.inputs_of(&node.name).any(|path| paths::is_remote(path)) {
+        return Ok(added);
+    }
+    let given = given::files(context, &node.name, source)?;
     if !given.is_empty() {
         for (path, metadata) in given {
             let relative = given::as_if_found(context, source, &path);
-            let open = || InputFile::new(id, path.clone(), path.to_string_lossy().into_owned());
+            let stores = context.stores.clone();
+            let open = || {
+                InputFile::stored(
+                    id,
+                    stores.clone(),
+                    path.clone(),
+                    url::shown(&path.to_string_lossy()).into_owned(),
+                )
+            };
             if is_wanted(context, Candidate { path: &relative, metadata: &metadata, open: &open })? {
                 added.push((context.inputs.add(open()), FoundFile { relative, metadata }));
             }

@@ -97,6 +97,7 @@ impl Ledger {
 
     /// Makes every file durable, and checks that each may take its name. A failure here changes no output.
     fn prepare_files(&self) -> Result<()> {
+        self.unanswered.get().cloned().map_or(Ok(()), Err)?;
         let state = lock(&self.state);
         let files = state.finished();
         let prepare = |file: &&PendingFile| {

@@ -90,6 +90,8 @@ pub struct Ledger {
     cancellation: Cancellation,
     stager: Box<dyn Stager>,
     stores: Arc<Stores>,
+    /// The first failure of a remote store to say whether an old output exists.
+    unanswered: OnceLock<RunError>,
     /// How many threads may compress one file.
     threads: usize,
     /// Empty until the run has found its inputs.
@@ -135,6 +137,7 @@ impl Ledger {
             stager: Box::new(LocalStager::from(disk)),
             cancellation: options.cancellation.clone(),
             stores: Arc::default(),
+            unanswered: OnceLock::new(),
             threads: 1,
             protected: ProtectedFiles::default(),
             history: History::default(),

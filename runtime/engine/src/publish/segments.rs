@@ -1,5 +1,6 @@
 //! The names of a split sink's segments: one suffix for all under `unique_suffix`, and none left of a longer run.
 
+use std::io;
 use std::io::ErrorKind;
 use std::path::Path;
 
@@ -7,7 +8,7 @@ use clinker_columns::error::{Result, RunError};
 use clinker_formats::store::FileKind;
 use clinker_plan::file_names::SegmentNames;
 use clinker_plan::sink::IfExists;
-use clinker_semantics::paths::OutputKind;
+use clinker_semantics::paths::{OutputKind, is_remote};
 use foldhash::{HashMap, HashSet};
 
 use super::{
@@ -95,9 +96,16 @@ impl Ledger {
         (first..).map(|sequence| names.path(sequence)).take_while(|path| self.has_file(&self.base.join(path)))
     }
 
-    /// Whether a file or a symbolic link has the name `path`.
+    /// Whether a file or a symbolic link has the name `path`. If a remote store cannot say, nothing will be published,
+    /// since a stale output might stay. A run that is not allowed to look could not remove one either.
     pub(super) fn has_file(&self, path: &Path) -> bool {
-        self.stager.inspect(path).is_ok_and(|found| found.is_some_and(|kind| kind != FileKind::Folder))
+        let found = self.stager.inspect(path).inspect_err(|cause| {
+            if is_remote(path) && cause.kind() != io::ErrorKind::PermissionDenied {
+                self.unanswered
+                    .get_or_init(|| failure("look for the old output", &path.to_string_lossy(), cause));
+            }
+        });
+        found.is_ok_and(|found| found.is_some_and(|kind| kind != FileKind::Folder))
     }
 }
 

@@ -136,12 +136,11 @@ impl StateFolder for RemoteFolder {
 
 impl Drop for RemoteFolder {
     fn drop(&mut self) {
-        if let Some((sender, thread)) = self.renewer.take() {
-            drop(sender);
-            thread.join().ok();
-        }
+        let Some((sender, thread)) = self.renewer.take() else { return };
+        drop(sender);
+        thread.join().ok();
         // A lock that cannot be removed expires.
-        if self.files.renew_lock().unwrap_or(false) {
+        if let Ok(Some(_)) = self.files.own_lock() {
             self.files.uploader().remove_file(&self.files.key(LOCK)).ok();
         }
     }
@@ -213,15 +212,14 @@ impl StateFiles {
             return Ok(true);
         }
         // An earlier renewal that seemed to fail may have taken place.
-        let own = self
-            .documents()
-            .load(&self.key(LOCK))?
-            .filter(|held| held.bytes.starts_with(self.execution_id.as_bytes()));
-        lease.revision = None;
-        own.map_or(Ok(false), |held| {
-            lease.revision = Some(held.revision.clone());
-            self.write_lock(lease, Condition::Is(&held.revision))
-        })
+        lease.revision = self.own_lock()?;
+        lease.revision.clone().map_or(Ok(false), |revision| self.write_lock(lease, Condition::Is(&revision)))
+    }
+
+    /// The lock's revision, if this run wrote it.
+    fn own_lock(&self) -> io::Result<Option<Revision>> {
+        let held = self.documents().load(&self.key(LOCK))?;
+        Ok(held.filter(|held| held.bytes.starts_with(self.execution_id.as_bytes())).map(|held| held.revision))
     }
 
     /// Each content differs from the last, so that its revision does.

@@ -37,6 +37,9 @@ pub trait Store: Debug + Send + Sync {
     /// The target of `path`, if it is a symbolic link.
     fn read_link(&self, path: &Path) -> Option<PathBuf>;
 
+    /// Announces that `path` will soon be opened and read whole, so that a remote store can start on it.
+    fn will_open(&self, _path: &Path) {}
+
     /// Opens a file that can be read at any offset. `None` for anything else, such as a pipe.
     fn open(&self, path: &Path) -> io::Result<Option<Arc<dyn OpenFile>>>;
 

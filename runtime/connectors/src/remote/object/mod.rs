@@ -30,7 +30,7 @@ use object_store::GetOptions;
 use self::bucket::{Bucket, Object, path_of};
 use self::transport::Fault;
 use self::upload::{ObjectUpload, Uploads};
-use super::ranged::{RangeSource, RangedFile, Sink, changed, etag_digest};
+use super::ranged::{FilesAhead, RangeSource, RangedFile, Sink, changed, etag_digest};
 use super::retry::Failure;
 use super::runtime::block_on;
 
@@ -40,6 +40,7 @@ pub struct BucketStore {
     endpoint: String,
     /// Each object as the run first found it. It reads no other version.
     found: Mutex<HashMap<String, Object>>,
+    ahead: FilesAhead,
     uploads: Arc<Uploads>,
     /// Set once the store has accepted the credential.
     is_accessible: OnceLock<()>,
@@ -51,6 +52,7 @@ impl BucketStore {
         let bucket = Arc::new(bucket);
         let uploads = Arc::new(Uploads::new(bucket.clone(), request));
         Ok(Arc::new(Self {
+            ahead: FilesAhead::new(&bucket.transfers),
             bucket,
             endpoint,
             found: Mutex::default(),
@@ -69,6 +71,19 @@ impl BucketStore {
     /// The version of `key` that the run reads, which is `object` unless it has found one before.
     fn pin(&self, key: &str, object: Object) -> Object {
         lock(&self.found).entry(key.to_owned()).or_insert(object).clone()
+    }
+
+    fn source(&self, key: &str) -> io::Result<(ObjectVersion, FileVersion)> {
+        let object = self.find(key)?.ok_or(io::ErrorKind::NotFound)?;
+        let version = FileVersion { len: object.len, modified: Some(object.modified.into()) };
+        Ok((
+            ObjectVersion {
+                bucket: self.bucket.clone(),
+                path: path_of(key).map_err(Fault::into_io)?,
+                object,
+            },
+            version,
+        ))
     }
 
     fn find(&self, key: &str) -> io::Result<Option<Object>> {
@@ -144,15 +159,19 @@ impl Store for BucketStore {
         None
     }
 
+    fn will_open(&self, path: &Path) {
+        let key = &*path.to_string_lossy();
+        if let Ok((source, version)) = self.source(key) {
+            self.ahead.start(key, version.len, std::future::ready(Some((source, version))));
+        }
+    }
+
     fn open(&self, path: &Path) -> io::Result<Option<Arc<dyn OpenFile>>> {
         let key = &*path.to_string_lossy();
-        let object = self.find(key)?.ok_or(io::ErrorKind::NotFound)?;
-        let version = FileVersion { len: object.len, modified: Some(object.modified.into()) };
-        let source = ObjectVersion {
-            bucket: self.bucket.clone(),
-            path: path_of(key).map_err(Fault::into_io)?,
-            object,
-        };
+        if let Some(file) = self.ahead.take(key) {
+            return Ok(Some(file));
+        }
+        let (source, version) = self.source(key)?;
         Ok(Some(RangedFile::open(source, version, &self.bucket.transfers)))
     }
 

@@ -95,7 +95,11 @@ impl Fault {
     }
 
     pub fn into_io(self) -> io::Error {
-        let kind = if self.is_missing() { io::ErrorKind::NotFound } else { io::ErrorKind::Other };
+        let kind = match self.status() {
+            _ if self.is_missing() => io::ErrorKind::NotFound,
+            Some(403) => io::ErrorKind::PermissionDenied,
+            _ => io::ErrorKind::Other,
+        };
         self.into_error().into_io(kind)
     }
 

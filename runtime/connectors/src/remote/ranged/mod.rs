@@ -1,5 +1,6 @@
 //! Reads one version of a remote file in ranges, several at once. Each kind of store supplies a [`RangeSource`].
 
+mod ahead;
 mod pieces;
 mod stream;
 
@@ -13,9 +14,10 @@ use clinker_columns::cancel::Cancellation;
 use clinker_columns::error::{Result, RunError};
 use clinker_columns::memory::Holder;
 use clinker_engine::context::connectors::remote::StoreRequest;
-use clinker_formats::store::{FileVersion, OpenFile};
+use clinker_formats::store::{FileCursor, FileVersion, OpenFile};
 use tokio::sync::{Semaphore, mpsc};
 
+pub use self::ahead::FilesAhead;
 use self::pieces::Pieces;
 use self::stream::Stream;
 use super::retry::{Failure, RetryPolicy};
@@ -73,18 +75,24 @@ pub struct RangedFile<S> {
     fetcher: Arc<Fetcher<S>>,
     version: FileVersion,
     pieces: Pieces<S>,
+    /// Whether one piece has all of it.
+    is_held_whole: bool,
 }
 
 impl<S: RangeSource> RangedFile<S> {
     /// `version` is the one that `source` reads.
     pub fn open(source: S, version: FileVersion, transfers: &Transfers) -> Arc<dyn OpenFile> {
+        Arc::new(Self::new(source, version, transfers))
+    }
+
+    fn new(source: S, version: FileVersion, transfers: &Transfers) -> Self {
         let fetcher = Arc::new(Fetcher {
             source,
             len: version.len,
             transfers: transfers.clone(),
             failure: OnceLock::new(),
         });
-        Arc::new(Self { pieces: Pieces::new(fetcher.clone()), fetcher, version })
+        Self { pieces: Pieces::new(fetcher.clone()), fetcher, version, is_held_whole: false }
     }
 }
 
@@ -103,10 +111,15 @@ impl<S: RangeSource> OpenFile for RangedFile<S> {
     }
 
     fn will_read(&self, ranges: &mut dyn Iterator<Item = Range<u64>>) {
-        self.pieces.announce(ranges);
+        if !self.is_held_whole {
+            self.pieces.announce(ranges);
+        }
     }
 
     fn read_from(self: Arc<Self>, offset: u64) -> io::Result<Box<dyn Read + Send>> {
+        if self.is_held_whole {
+            return Ok(Box::new(FileCursor::new(self)?.at(offset)));
+        }
         Ok(Box::new(Stream::new(self.fetcher.clone(), offset)))
     }
 }

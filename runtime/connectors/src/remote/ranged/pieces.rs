@@ -101,6 +101,14 @@ impl<S: RangeSource> Pieces<S> {
         }
     }
 
+    /// Starts to fetch all of a file that is not empty, and keeps it. False if there is no room for it.
+    pub fn fetch_whole(&self) -> bool {
+        let len = self.fetcher.len;
+        let memory = self.fetcher.transfers.buffers.try_reserve(len as usize).filter(|_| len > 0);
+        let whole = Extent { range: 0..len, unread: Vec::new(), is_cut: false };
+        memory.map(|memory| lock(&self.cache).guessed.push_back(self.start(whole, memory, 0))).is_some()
+    }
+
     pub fn read_at(&self, offset: u64, out: &mut [u8]) -> io::Result<usize> {
         if offset >= self.fetcher.len || out.is_empty() {
             return Ok(0);

@@ -22,11 +22,11 @@ use clinker_formats::store::{FileKind, FileVersion, Metadata, OpenFile, Store};
 use foldhash::HashMap;
 use russh_sftp::protocol::{File, FileAttributes, StatusCode};
 
-use self::read::{FileOnServer, OpenHandle};
+use self::read::FileOnServer;
 use self::session::{Fault, Server, Session, unless_missing};
 use self::upload::{FileUpload, Replacing, cannot_replace, with_mode};
 use super::partial_name;
-use super::ranged::{RangedFile, changed};
+use super::ranged::{FilesAhead, RangedFile, changed};
 
 /// What one request reads or writes. Every server takes this much.
 const REQUEST_BYTES: usize = 32 << 10;
@@ -46,14 +46,17 @@ pub struct SftpStore {
     listed: Mutex<HashMap<String, Metadata>>,
     /// The version of each file that the run has opened. It reads no other.
     opened: Mutex<HashMap<String, FileVersion>>,
+    ahead: FilesAhead,
     /// The stale partials of each folder that the run writes to.
     stale: Mutex<HashMap<String, Vec<String>>>,
 }
 
 impl SftpStore {
     pub fn open(request: &StoreRequest<'_>) -> Result<Arc<dyn RemoteStore>> {
+        let server = Arc::new(Server::new(request)?);
         Ok(Arc::new(Self {
-            server: Arc::new(Server::new(request)?),
+            ahead: FilesAhead::new(&server.transfers),
+            server,
             is_in_home: request.url.home_of().is_some(),
             may_remove_first: request.settings.flag("atomic_replace") == Some(false),
             execution_id: request.execution_id.to_owned(),
@@ -173,13 +176,25 @@ impl Store for SftpStore {
             return Err(io::Error::other("it is not a regular file"));
         }
         let path = path_of(path);
-        let (handle, version) =
-            self.ask(|session| OpenHandle::open(session, &path)).map_err(Fault::into_io)?;
-        if *lock(&self.opened).entry(path.clone()).or_insert(version) != version {
+        let open = || {
+            let (source, version) =
+                self.server.wait(FileOnServer::open(self.server.clone(), path.clone()))?;
+            Ok(RangedFile::open(source, version, &self.server.transfers))
+        };
+        let file = self.ahead.take(&path).map_or_else(open, Ok).map_err(Fault::into_io)?;
+        let version = file.version()?;
+        if *lock(&self.opened).entry(path).or_insert(version) != version {
             return Err(changed().into_io(io::ErrorKind::Other));
         }
-        let file = FileOnServer { server: self.server.clone(), path, version, handle: handle.into() };
-        Ok(Some(RangedFile::open(file, version, &self.server.transfers)))
+        Ok(Some(file))
+    }
+
+    fn will_open(&self, path: &Path) {
+        let path = path_of(path);
+        if let Some(listed) = lock(&self.listed).get(&path) {
+            let open = FileOnServer::open(self.server.clone(), path.clone());
+            self.ahead.start(&path, listed.len, async { open.await.ok() });
+        }
     }
 
     fn open_stream(&self, path: &Path, _: &Cancellation) -> io::Result<Box<dyn Read + Send>> {

@@ -60,13 +60,18 @@ impl Drop for OpenHandle {
 
 /// The version of a file that the run reads.
 pub struct FileOnServer {
-    pub server: Arc<Server>,
-    pub path: String,
-    pub version: FileVersion,
-    pub handle: tokio::sync::Mutex<Arc<OpenHandle>>,
+    server: Arc<Server>,
+    path: String,
+    version: FileVersion,
+    handle: tokio::sync::Mutex<Arc<OpenHandle>>,
 }
 
 impl FileOnServer {
+    pub async fn open(server: Arc<Server>, path: String) -> Result<(Self, FileVersion), Fault> {
+        let (handle, version) = server.retry(|session| OpenHandle::open(session, &path)).await?;
+        Ok((Self { server, path, version, handle: handle.into() }, version))
+    }
+
     /// A handle lasts only as long as its connection. A new one must find the same version.
     async fn handle(&self) -> Result<Arc<OpenHandle>, Fault> {
         let (session, mut handle) = (self.server.session().await?, self.handle.lock().await);

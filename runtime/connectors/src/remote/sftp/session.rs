@@ -43,8 +43,11 @@ impl Fault {
     }
 
     pub fn into_io(self) -> io::Error {
-        let kind =
-            if self.is(StatusCode::NoSuchFile) { io::ErrorKind::NotFound } else { io::ErrorKind::Other };
+        let kind = match self {
+            Self::Status(StatusCode::NoSuchFile) => io::ErrorKind::NotFound,
+            Self::Status(StatusCode::PermissionDenied) => io::ErrorKind::PermissionDenied,
+            _ => io::ErrorKind::Other,
+        };
         self.into_error().into_io(kind)
     }
 

@@ -55,13 +55,19 @@ impl Setup<'_> {
 
     /// The credentials of instance metadata, which `inner` fetches.
     pub(super) fn of_instance<C: 'static>(&self, inner: Provider<C>, places: &[String]) -> Provider<C> {
-        Fetched::provider(inner, "instance metadata", Some(self.no_credential(places, "which gave none")))
+        let attempts = METADATA_ATTEMPTS.min(self.request.settings.retries().saturating_add(1));
+        Fetched::provider(
+            inner,
+            "instance metadata",
+            Some(self.no_credential(places, "which gave none")),
+            attempts,
+        )
     }
 }
 
 /// The credentials that `inner` fetches from `service`, which a message calls so.
 pub fn of_service<C: 'static>(inner: Provider<C>, service: &'static str) -> Provider<C> {
-    Fetched::provider(inner, service, None)
+    Fetched::provider(inner, service, None, 0)
 }
 
 /// Keeps a failure to fetch a credential from passing for an answer of the store.
@@ -71,23 +77,31 @@ struct Fetched<C> {
     /// For a last resort, the error if it turns out to have no credential.
     absent: Option<RunError>,
     has_answered: AtomicBool,
+    /// After how many `failures` a last resort is taken to be absent.
+    attempts: u32,
     failures: AtomicU32,
 }
 
 impl<C: 'static> Fetched<C> {
-    fn provider(inner: Provider<C>, service: &'static str, absent: Option<RunError>) -> Provider<C> {
+    fn provider(
+        inner: Provider<C>,
+        service: &'static str,
+        absent: Option<RunError>,
+        attempts: u32,
+    ) -> Provider<C> {
         Arc::new(Self {
             inner,
             service,
             absent,
             has_answered: AtomicBool::new(false),
+            attempts,
             failures: AtomicU32::new(0),
         })
     }
 
     fn fault(&self, error: &object_store::Error) -> Fault {
         let (fault, service) = (Fault::within(error), self.service);
-        let is_last = self.failures.fetch_add(1, Relaxed) + 1 >= METADATA_ATTEMPTS;
+        let is_last = self.failures.fetch_add(1, Relaxed) + 1 >= self.attempts;
         let refused = |how: String| {
             RunError::io(format!("{service} gave no credential: {how}"))
                 .code("E765")

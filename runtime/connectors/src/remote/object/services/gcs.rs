@@ -4,8 +4,10 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use clinker_columns::error::Result;
+use http::header::{ACCEPT_ENCODING, RANGE};
 use http::uri::Authority;
-use http::{HeaderValue, Uri};
+use http::{HeaderValue, Method, Uri};
+use object_store::client::HttpRequest;
 use object_store::gcp::{GcpCredential, GoogleCloudStorageBuilder};
 
 use super::credentials::{Provider, fixed, of_service};
@@ -19,12 +21,13 @@ const DEFAULT_FILE: &str = "application_default_credentials.json";
 pub(super) fn bucket(setup: &Setup<'_>) -> Result<(Bucket, String)> {
     let endpoint = setup.endpoint(&[])?.unwrap_or_else(|| "https://storage.googleapis.com".to_owned());
     let credentials = if setup.is_anonymous() { None } else { Some(credentials(setup)?) };
-    let objects = builder(setup, setup.transport.clone())
-        .with_base_url(&endpoint)
-        .with_skip_signature(credentials.is_none())
-        .with_credentials(
-            credentials.clone().unwrap_or_else(|| fixed(GcpCredential { bearer: String::new() })),
-        );
+    let objects =
+        builder(setup, Transport { adjust: Some(Arc::new(ask_for_stored_bytes)), ..setup.transport.clone() })
+            .with_base_url(&endpoint)
+            .with_skip_signature(credentials.is_none())
+            .with_credentials(
+                credentials.clone().unwrap_or_else(|| fixed(GcpCredential { bearer: String::new() })),
+            );
     let bucket = Bucket {
         objects: Arc::new(objects.build().map_err(unusable)?),
         service: Service::Gcs { credentials },
@@ -33,6 +36,13 @@ pub(super) fn bucket(setup: &Setup<'_>) -> Result<(Bucket, String)> {
         transfers: setup.transfers(&endpoint),
     };
     Ok((bucket, endpoint))
+}
+
+/// Google unpacks an object with `Content-Encoding: gzip` unless asked not to, and then has neither its size nor ranges.
+fn ask_for_stored_bytes(request: &mut HttpRequest) {
+    if request.method() == Method::HEAD || request.headers().contains_key(RANGE) {
+        request.headers_mut().insert(ACCEPT_ENCODING, HeaderValue::from_static("gzip"));
+    }
 }
 
 fn builder(setup: &Setup<'_>, transport: Transport) -> GoogleCloudStorageBuilder {
