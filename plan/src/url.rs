@@ -5,6 +5,8 @@
 use std::borrow::Cow;
 use std::fmt::{self, Display, Formatter};
 
+use crate::Deferred;
+
 /// A kind of remote store.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub enum Scheme {
@@ -270,6 +272,13 @@ pub fn shown(path: &str) -> Cow<'_, str> {
     let rest = Scheme::of(path).map_or(rest, |scheme| split_query(scheme, rest).0);
     let user = rest.split('/').next().and_then(|authority| authority.rfind('@'));
     format!("{name}://{}", &rest[user.map_or(0, |at| at + 1)..]).into()
+}
+
+impl Deferred {
+    /// The data path as it is written, and as messages [show](shown) it.
+    pub fn shown(&self) -> String {
+        shown(&self.to_string()).into_owned()
+    }
 }
 
 /// A form of a mounted URL that is equal for all the connections that reach its file.

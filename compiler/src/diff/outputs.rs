@@ -6,6 +6,7 @@ use clinker_plan::analysis::lineage;
 use clinker_plan::checks::Rule;
 use clinker_plan::database::Load;
 use clinker_plan::sink::{Destination, Incoming, LineStyle, OutputColumn, Sink, WriteFormat};
+use clinker_plan::url::shown;
 use clinker_plan::{Deferred, Location, Name, Node, NodeId, NodeKind, Slot, Type};
 
 use super::expressions::{Records, Translator, Writes};
@@ -96,7 +97,7 @@ pub fn compare(
     }
 
     if place(old.sink) != place(new.sink) {
-        changes.add_values("path_changed", None, &place(old.sink), &place(new.sink));
+        changes.add_values("path_changed", None, &shown(&place(old.sink)), &shown(&place(new.sink)));
     }
     let [before, after] = [&old, &new].map(|output| output.settings(&steady));
     if before != after || !terms.are_same_tree(old.tests, new.tests) {

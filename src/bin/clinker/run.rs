@@ -246,7 +246,7 @@ fn sinks(plan: &Plan) -> String {
             Destination::Database(target) => &format!("{} in {}", target.load, target.connection),
             Destination::Assert(_) => "nowhere",
         };
-        Some(format!("sink {} -> {place}\n", node.name))
+        Some(format!("sink {} -> {}\n", node.name, clinker_plan::url::shown(place)))
     });
     lines.collect()
 }

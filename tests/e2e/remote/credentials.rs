@@ -229,3 +229,28 @@ fn a_proxy_carries_the_stores_requests_but_not_those_for_metadata() {
             && proxy.targets()[0].contains("/depot/")
     );
 }
+
+#[test]
+fn no_command_shows_the_user_or_the_query_of_a_url() {
+    let source = "path: \"https://stranger@127.0.0.1:1/${UNSET}.csv?sig=stranger\"";
+    let dead_letters =
+        "error_handling: { strategy: continue, dlq: { path: \"sftp://stranger@127.0.0.1:1/dead.csv\" } }\n";
+    let [old, new] = ["old", "new"]
+        .map(|name| super::pipeline(source, &[&format!("path: \"sftp://stranger@127.0.0.1:1/{name}.csv\"")]));
+    let job = Job::new();
+    job.write("old.yaml", old).write("pipeline.yaml", dead_letters.to_owned() + &new);
+    for (command, exit) in [
+        ("check --data", 0),
+        ("run --dry-run", 0),
+        ("run --dry-run -n 1", 1),
+        ("run --explain text", 0),
+        ("run --lineage -", 0),
+        ("diff old.yaml", 0),
+    ] {
+        let outcome =
+            Outcome::of(&mut isolated(&job, &Vec::from_iter(command.split(' ').chain(["pipeline.yaml"]))));
+        ends(&outcome, exit, &[]);
+        let shown = outcome.stdout + &outcome.stderr;
+        assert!(!shown.contains("stranger"), "{command}: {shown}");
+    }
+}

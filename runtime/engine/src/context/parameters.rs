@@ -48,8 +48,11 @@ impl Context<'_> {
     ) -> Result<String> {
         let bound = self.bind(path, owner, escape)?;
         bound.resolve(|name| self.options.environment(name)).map_err(|name| {
-            RunError::config(format!("{owner}: the environment variable `{name}` in `{path}` is not set"))
-                .help(format!("set it, or give it a default: `${{{name}:-TEXT}}`"))
+            RunError::config(format!(
+                "{owner}: the environment variable `{name}` in `{}` is not set",
+                path.shown()
+            ))
+            .help(format!("set it, or give it a default: `${{{name}:-TEXT}}`"))
         })
     }
 
@@ -79,7 +82,7 @@ impl Context<'_> {
                 }
                 Some(text) => return Ok(Some(escape(text))),
             };
-            Err(RunError::config(format!("{owner}: the variable `{name}` in `{path}` {problem}"))
+            Err(RunError::config(format!("{owner}: the variable `{name}` in `{}` {problem}", path.shown()))
                 .code("E416")
                 .help(
                     "a variable gives one name of a path, or a part of one; for whole folders, use `${NAME}`",

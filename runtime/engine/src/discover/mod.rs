@@ -201,16 +201,14 @@ impl Search<'_> {
         let malformed = |code| move |cause| RunError::config(format!("{}: {cause}", self.owner)).code(code);
         match &self.files.matcher {
             Matcher::Path(path) => {
-                Ok((self.named(path)?.into_iter().collect(), format!("`{}`", url::shown(&path.to_string()))))
+                Ok((self.named(path)?.into_iter().collect(), format!("`{}`", path.shown())))
             }
             Matcher::Paths(paths) => {
                 let found = paths.iter().filter_map(|path| self.named(path).transpose());
                 let found = found.collect::<Result<Vec<_>>>()?;
                 self.refuse_repeats(&found).map(|()| (found, "`paths`".to_owned()))
             }
-            Matcher::Tree(tree) => {
-                Ok((self.tree(tree)?, format!("`{}`", url::shown(&tree.path.to_string()))))
-            }
+            Matcher::Tree(tree) => Ok((self.tree(tree)?, format!("`{}`", tree.path.shown()))),
             Matcher::Glob(pattern) => {
                 let pattern = self.context.resolve_pattern(pattern, &self.owner, glob::Pattern::escape)?;
                 let pattern = self.admit(pattern, Usage::Glob)?;
@@ -350,7 +348,9 @@ impl Search<'_> {
 
     /// Whether any of the source's paths is a URL.
     fn is_remote(&self) -> bool {
-        let is_url = |path| self.context.resolve(path, &self.owner).is_ok_and(|path| url::is_url(&path));
+        let is_url = |path: &Deferred| {
+            url::is_url(&self.context.resolve(path, &self.owner).unwrap_or_else(|_| path.to_string()))
+        };
         self.files.matcher.paths().iter().any(is_url)
     }
 

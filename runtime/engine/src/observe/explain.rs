@@ -49,9 +49,11 @@ fn text(plan: &Plan) -> Vec<String> {
     let mut lines = vec![format!("pipeline {}", plan.name), fact(("strategy", strategy(plan).to_owned()))];
     if let Some(config) = &plan.errors.dead_letters {
         let paths = [&config.path].into_iter().chain(config.per_source.iter().map(|own| &own.path));
-        lines.extend(paths.flatten().map(|path| fact(("dead letters", path.to_string()))));
-        let rejects =
-            config.rejects.iter().map(|own| format!("{} of {}", own.path, plan.node(own.source).name));
+        lines.extend(paths.flatten().map(|path| fact(("dead letters", path.shown()))));
+        let rejects = config
+            .rejects
+            .iter()
+            .map(|own| format!("{} of {}", own.path.shown(), plan.node(own.source).name));
         lines.extend(rejects.map(|file| fact(("rejects", file))));
     }
     for node in &plan.nodes {

@@ -105,13 +105,12 @@ impl Outline {
                 let is_text = matches!(format, ReadFormat::Csv { options, .. } if options.quote.is_none());
                 self.fact("format", if is_text && source.text.verbatim { "text" } else { format.name() });
                 match location.files().map(|files| &files.matcher) {
-                    Some(Matcher::Path(path)) => self.fact("path", shown(&path.to_string())),
-                    Some(Matcher::Tree(tree)) => self.fact("path", shown(&tree.path.to_string())),
-                    Some(Matcher::Paths(paths)) => self.fact(
-                        "paths",
-                        listed(paths.iter().map(|path| shown(&path.to_string()).into_owned())),
-                    ),
-                    Some(Matcher::Glob(pattern)) => self.fact("glob", shown(&pattern.to_string())),
+                    Some(Matcher::Path(path)) => self.fact("path", path.shown()),
+                    Some(Matcher::Tree(tree)) => self.fact("path", tree.path.shown()),
+                    Some(Matcher::Paths(paths)) => {
+                        self.fact("paths", listed(paths.iter().map(clinker_plan::Deferred::shown)))
+                    }
+                    Some(Matcher::Glob(pattern)) => self.fact("glob", pattern.shown()),
                     Some(Matcher::Regex { pattern, .. }) => self.fact("regex", pattern),
                     None => self.fact("path", "-"),
                 }

@@ -161,7 +161,7 @@ impl<'r> OutputFactory<'r> {
     }
 
     fn fan_out_paths(&self, files: &OutputFiles) -> Result<Vec<(Option<OutputId>, String)>> {
-        let (owner, template) = (&self.owner, &files.path.written);
+        let (owner, template) = (&self.owner, clinker_plan::url::shown(&files.path.written));
         let ordinary = self.render(files, SOME_INPUT)?;
         let mut inputs_by_path = OutputPaths::default();
         let inputs = self.run.inputs.all().filter(|(_, input)| files.sources.contains(&input.source));
