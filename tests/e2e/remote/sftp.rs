@@ -7,6 +7,8 @@ use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
 use std::sync::atomic::Ordering::Relaxed;
+use std::sync::atomic::{AtomicBool, AtomicUsize};
+use std::sync::mpsc::{Sender, channel};
 use std::sync::{Arc, Barrier};
 use std::thread;
 use std::time::{Duration, SystemTime};
@@ -16,7 +18,7 @@ use russh::keys::{HashAlg, PublicKey, load_public_key};
 use super::bucket::variable;
 use super::sftp_mock::{PASSWORD, SftpMock};
 use super::{Files, Place, RUN, at, check_same_bytes_as_on_disk, copying, ends, padded_rows, rows};
-use crate::job::{Job, Outcome};
+use crate::job::{Job, Outcome, PATIENCE};
 
 /// Makes a test of each function for each server.
 macro_rules! on_each_server {
@@ -41,6 +43,8 @@ macro_rules! on_each_server {
 on_each_server!(
     the_bytes_are_those_of_a_local_run,
     a_broken_connection_is_made_again,
+    a_stalled_connection_is_made_again,
+    a_signal_removes_the_partial,
     a_file_that_changes_stops_the_run,
     a_host_key_must_be_known,
     only_a_folder_that_exists_is_written_to,
@@ -86,15 +90,17 @@ impl Folder {
     /// Runs `job` through a proxy. That shows `watch` the bytes which each connection has carried so far, both ways
     /// together, and breaks the connection if it answers true.
     fn run_through(&self, job: &Job, watch: impl Fn(usize) -> bool + Send + Sync + 'static) -> Outcome {
+        Outcome::of(&mut self.command_through(job, watch))
+    }
+
+    fn command_through(&self, job: &Job, watch: impl Fn(usize) -> bool + Send + Sync + 'static) -> Command {
         let (listener, port, watch) = (TcpListener::bind("127.0.0.1:0").unwrap(), self.port, Arc::new(watch));
         let root =
             self.root().replace(&format!("127.0.0.1:{port}"), &listener.local_addr().unwrap().to_string());
         thread::spawn(move || {
             for client in listener.incoming().flatten() {
-                let (server, carried) = (
-                    TcpStream::connect(("127.0.0.1", port)).unwrap(),
-                    Arc::new(std::sync::atomic::AtomicUsize::new(0)),
-                );
+                let (server, carried) =
+                    (TcpStream::connect(("127.0.0.1", port)).unwrap(), Arc::new(AtomicUsize::new(0)));
                 for (from, to) in [(&client, &server), (&server, &client)] {
                     let (mut from, mut to, watch, carried) =
                         (from.try_clone().unwrap(), to.try_clone().unwrap(), watch.clone(), carried.clone());
@@ -110,7 +116,9 @@ impl Folder {
                 }
             }
         });
-        Outcome::of(self.command_with(job, &self.keys(), RUN).env("ROOT", root))
+        let mut command = self.command_with(job, &self.keys(), RUN);
+        command.env("ROOT", root);
+        command
     }
 }
 
@@ -159,6 +167,40 @@ fn a_broken_connection_is_made_again(folder: &Folder) {
     let job = copying("path: in.csv", &[&format!("{}, connection: {{ retries: 0 }}", at("new.csv"))]);
     ends(&folder.run_through(job.write("in.csv", content), |carried| carried > 1 << 20), 4, &["E767"]);
     assert_eq!(folder.names(), ["in.csv", "out.csv"]);
+}
+
+/// Holds up the first stream that has carried 100 kB, for good, and says so on `stalled`.
+fn stalling_once(stalled: Sender<()>) -> impl Fn(usize) -> bool + Send + Sync {
+    let has_stalled = AtomicBool::new(false);
+    move |carried| {
+        if carried > 100_000 && !has_stalled.swap(true, Relaxed) {
+            stalled.send(()).ok();
+            thread::sleep(PATIENCE);
+        }
+        false
+    }
+}
+
+fn a_stalled_connection_is_made_again(folder: &Folder) {
+    let (content, (stalled, has_stalled)) = (padded_rows(0..100, 4096), channel());
+    folder.put("in.csv", &content);
+    let job = copying(&format!("{}, connection: {{ timeout_secs: 3 }}", at("in.csv")), &["path: out.csv"]);
+    ends(&folder.run_through(&job, stalling_once(stalled)), 0, &[]);
+    assert!(has_stalled.try_recv().is_ok() && job.files()["out.csv"] == content.as_bytes());
+}
+
+fn a_signal_removes_the_partial(folder: &Folder) {
+    let (job, (stalled, has_stalled)) = (copying("path: in.csv", &[&at("out.csv")]), channel());
+    let child = folder
+        .command_through(job.write("in.csv", padded_rows(0..100, 4096)), stalling_once(stalled))
+        .spawn()
+        .unwrap();
+    has_stalled.recv_timeout(PATIENCE).unwrap();
+    assert!(folder.names()[0].starts_with(".clinker-out.csv-"));
+    rustix::process::kill_process(rustix::process::Pid::from_child(&child), rustix::process::Signal::TERM)
+        .unwrap();
+    ends(&Outcome::wait(child), 130, &[]);
+    assert_eq!(folder.names(), [""; 0]);
 }
 
 fn a_file_that_changes_stops_the_run(folder: &Folder) {
@@ -264,6 +306,7 @@ fn a_password_goes_only_to_a_known_host() {
         &["E765", "refused the login"],
     );
     assert_eq!(mock.logins.load(Relaxed), 1, "a refusal is not retried");
+    ends(&folder.run_with(&job, &format!("{}, user: asked", folder.keys())), 0, &[]);
     ends(&folder.run_with(&job, "verify: true"), 1, &["E764", "SSH_AUTH_SOCK", "id_ed25519"]);
 }
 

@@ -11,7 +11,7 @@ use std::time::Duration;
 
 use russh::keys::ssh_key::private::Ed25519Keypair;
 use russh::keys::{PrivateKey, PublicKey};
-use russh::server::{Auth, ChannelOpenHandle, Config, Msg, Session};
+use russh::server::{Auth, ChannelOpenHandle, Config, Msg, Response, Session};
 use russh::{Channel, ChannelId};
 use russh_sftp::protocol::{Attrs, Data, File, FileAttributes, Handle, Name, OpenFlags, Status, StatusCode};
 
@@ -68,6 +68,24 @@ impl russh::server::Handler for Connection {
     async fn auth_password(&mut self, user: &str, password: &str) -> Result<Auth, Self::Error> {
         self.logins.fetch_add(1, Relaxed);
         Ok(if (user, password) == ("etl", PASSWORD) { Auth::Accept } else { Auth::reject() })
+    }
+
+    /// The user `asked` can give the password only as an answer.
+    async fn auth_keyboard_interactive<'a>(
+        &'a mut self,
+        user: &str,
+        _: &str,
+        answers: Option<Response<'a>>,
+    ) -> Result<Auth, Self::Error> {
+        Ok(match answers.map(|mut answers| answers.next()) {
+            None if user == "asked" => Auth::Partial {
+                name: "".into(),
+                instructions: "".into(),
+                prompts: vec![("Password:".into(), false)].into(),
+            },
+            Some(Some(answer)) if answer == PASSWORD => Auth::Accept,
+            _ => Auth::reject(),
+        })
     }
 
     async fn channel_open_session(

@@ -171,6 +171,13 @@ impl Server {
         block_with_grace(&self.transfers.cancellation, work).map_err(Fault::from).flatten()
     }
 
+    /// Has the next request make a new connection.
+    pub fn disconnect(&self) {
+        if let Ok(mut present) = self.session.try_lock() {
+            *present = None;
+        }
+    }
+
     /// The present connection, or one attempt at a new one.
     pub async fn session(&self) -> Result<Arc<Session>, Failure> {
         let mut present = self.session.lock().await;

@@ -177,11 +177,25 @@ impl Upload for FileUpload {
         let (file, written, partial) = (&File::open(file)?, &AtomicU64::new(0), &*self.partial);
         self.has_partial = true;
         let attempt = |session: Arc<Session>| async move {
+            // A server that has restarted may have lost what it had acknowledged, and going on would leave a hole.
+            if written.load(Relaxed) > 0 {
+                let kept = unless_missing(session.ask(session.sftp.stat(partial)).await)?
+                    .and_then(|found| found.attrs.size);
+                if kept < Some(written.load(Relaxed)) {
+                    written.store(0, Relaxed);
+                }
+            }
             let mut file = file;
             file.seek(SeekFrom::Start(written.load(Relaxed))).map_err(|cause| unreadable(&cause))?;
             session.write(partial, mode, file, written).await
         };
-        self.server.wait(self.server.retry(attempt)).map_err(Fault::into_io)
+        self.server.wait(self.server.retry(attempt)).map_err(|fault| {
+            // After a signal, the removal would wait behind all the writes that are still on their way.
+            if self.server.transfers.cancellation.check().is_err() {
+                self.server.disconnect();
+            }
+            fault.into_io()
+        })
     }
 
     fn promote(&mut self) -> io::Result<()> {
