@@ -98,7 +98,7 @@ fn metrics(run: &Run<'_>, ending: Result<Status, &RunError>) -> Value {
         "thread_count": run.threads,
         "input_files": run.inputs.all().map(|(_, file)| &file.shown).collect::<Vec<_>>(),
         "output_files": run.ledger.published().into_iter().map(|file| file.path).collect::<Vec<_>>(),
-        "dlq_path": dead_letter_path.map(ToString::to_string),
+        "dlq_path": dead_letter_path.map(|path| path.shown()),
         "error": ending.err().map(|error| match error.code {
             Some(code) => format!("{code}: {}", error.message),
             None => error.message.clone(),
