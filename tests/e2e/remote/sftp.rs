@@ -48,6 +48,7 @@ on_each_server!(
     a_file_that_changes_stops_the_run,
     a_host_key_must_be_known,
     only_a_folder_that_exists_is_written_to,
+    two_paths_to_one_file_publish_nothing,
     day_old_partials_of_the_same_name_are_removed,
     two_runs_race_under_each_policy,
 );
@@ -242,6 +243,14 @@ fn only_a_folder_that_exists_is_written_to(folder: &Folder) {
     ends(&folder.run(&copying(&at("absent.csv"), &["path: out.csv"])), 1, &["E216"]);
     folder.make_folder("taken");
     ends(&folder.run(&copying("path: in.csv", &[&at("taken")])), 1, &["not a regular file"]);
+}
+
+fn two_paths_to_one_file_publish_nothing(folder: &Folder) {
+    folder.make_folder("real");
+    std::os::unix::fs::symlink("real", folder.path("link")).unwrap();
+    let job = copying("path: in.csv", &[&at("real/same"), &format!("type: json, {}", at("link/same"))]);
+    ends(&folder.run(&job), 1, &["E322"]);
+    assert_eq!(fs::read_dir(folder.path("real")).unwrap().count(), 0);
 }
 
 fn day_old_partials_of_the_same_name_are_removed(folder: &Folder) {

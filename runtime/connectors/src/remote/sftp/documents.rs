@@ -80,7 +80,10 @@ impl SftpStore {
 
     async fn write_whole(&self, path: &str, bytes: &[u8]) -> Result<(), Fault> {
         self.server
-            .retry(|session| async move { session.write(path, 0o600, bytes, &AtomicU64::new(0)).await })
+            .retry(|session| async move {
+                let handle = session.create(path, 0o600).await?;
+                session.write(&handle, 0o600, bytes, &AtomicU64::new(0)).await
+            })
             .await
     }
 }

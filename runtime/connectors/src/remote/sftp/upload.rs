@@ -42,6 +42,13 @@ pub fn cannot_replace() -> RunError {
         .help("`connection: { atomic_replace: false }` lets the run remove it first, so that for a moment there is none")
 }
 
+/// A partial's name has the run's id, so if it is taken, another output has reached its folder by another path.
+fn written_twice() -> RunError {
+    RunError::config("another output of this run is the same file on the server")
+        .code("E322")
+        .help("give one of them another `path`; `/~/`, a link or a second host name leads both to one place")
+}
+
 impl Session {
     pub async fn exists(&self, path: &str) -> Result<bool, Fault> {
         Ok(unless_missing(self.ask(self.sftp.lstat(path)).await)?.is_some())
@@ -58,22 +65,37 @@ impl Session {
         }
     }
 
-    /// Writes the file `path` from the offset in `written`, which it keeps at the end of what the server has taken.
+    /// Opens a file for writing, and returns its handle.
+    pub async fn open_to_write(&self, path: &str, flags: OpenFlags, mode: u32) -> Result<String, Fault> {
+        // Its owner must be able to open it again if the connection breaks.
+        Ok(self.ask(self.sftp.open(path, OpenFlags::WRITE | flags, with_mode(mode | 0o200))).await?.handle)
+    }
+
+    /// Makes the file `path`, or empties it.
+    pub async fn create(&self, path: &str, mode: u32) -> Result<String, Fault> {
+        self.open_to_write(path, OpenFlags::CREATE | OpenFlags::TRUNCATE, mode).await
+    }
+
+    /// Makes the file `path`. `None` if it exists.
+    async fn create_new(&self, path: &str, mode: u32) -> Result<Option<String>, Fault> {
+        match self.open_to_write(path, OpenFlags::CREATE | OpenFlags::EXCLUDE, mode).await {
+            // No status says that it exists, and some servers refuse the flag itself.
+            Err(Fault::Status(_)) if self.exists(path).await? => Ok(None),
+            Err(Fault::Status(_)) => self.create(path, mode).await.map(Some),
+            created => created.map(Some),
+        }
+    }
+
+    /// Writes to an open file from the offset in `written`, which it keeps at the end of what the server has taken,
+    /// and closes it.
     pub async fn write(
         &self,
-        path: &str,
+        handle: &str,
         mode: u32,
         mut content: impl Read,
         written: &AtomicU64,
     ) -> Result<(), Fault> {
         let mut offset = written.load(Relaxed);
-        let flags = if offset == 0 {
-            OpenFlags::WRITE | OpenFlags::CREATE | OpenFlags::TRUNCATE
-        } else {
-            OpenFlags::WRITE
-        };
-        // Its owner must be able to open it again if the connection breaks.
-        let handle = &*self.ask(self.sftp.open(path, flags, with_mode(mode | 0o200))).await?.handle;
         let pieces = std::iter::from_fn(|| {
             let mut piece = Vec::with_capacity(REQUEST_BYTES);
             match content.by_ref().take(REQUEST_BYTES as u64).read_to_end(&mut piece) {
@@ -175,7 +197,7 @@ fn unreadable(cause: &io::Error) -> Fault {
 impl Upload for FileUpload {
     fn send(&mut self, file: &Path, mode: u32) -> io::Result<()> {
         let (file, written, partial) = (&File::open(file)?, &AtomicU64::new(0), &*self.partial);
-        self.has_partial = true;
+        let has_partial = &AtomicBool::new(self.has_partial);
         let attempt = |session: Arc<Session>| async move {
             // A server that has restarted may have lost what it had acknowledged, and going on would leave a hole.
             if written.load(Relaxed) > 0 {
@@ -187,9 +209,20 @@ impl Upload for FileUpload {
             }
             let mut file = file;
             file.seek(SeekFrom::Start(written.load(Relaxed))).map_err(|cause| unreadable(&cause))?;
-            session.write(partial, mode, file, written).await
+            let handle = if !has_partial.swap(true, Relaxed) {
+                let created = session.create_new(partial, mode).await?;
+                has_partial.store(created.is_some(), Relaxed);
+                created.ok_or_else(written_twice)?
+            } else if written.load(Relaxed) == 0 {
+                session.create(partial, mode).await?
+            } else {
+                session.open_to_write(partial, OpenFlags::empty(), mode).await?
+            };
+            session.write(&handle, mode, file, written).await
         };
-        self.server.wait(self.server.retry(attempt)).map_err(|fault| {
+        let sent = self.server.wait(self.server.retry(attempt));
+        self.has_partial = has_partial.load(Relaxed);
+        sent.map_err(|fault| {
             // After a signal, the removal would wait behind all the writes that are still on their way.
             if self.server.transfers.cancellation.check().is_err() {
                 self.server.disconnect();
