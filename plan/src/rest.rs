@@ -272,18 +272,23 @@ pub enum Content {
 
 /// Whether a header, parameter or key of this name usually holds a credential.
 pub fn is_secret_name(name: &str) -> bool {
-    const ENDINGS: [&str; 10] = [
+    const ENDINGS: &[&str] = &[
         "apikey",
         "accesskey",
         "auth",
         "authorization",
         "cookie",
+        "functionskey",
+        "passwd",
         "password",
+        "privatekey",
         "secret",
         "secretkey",
         "signature",
+        "subscriptionkey",
         "token",
     ];
     let name = name.replace(['-', '_'], "").to_ascii_lowercase();
-    ENDINGS.iter().any(|ending| name.ends_with(ending))
+    // Other names that end in `key`, such as `sort_key`, are seldom secret.
+    ["key", "xkey", "sig"].contains(&&*name) || ENDINGS.iter().any(|ending| name.ends_with(ending))
 }

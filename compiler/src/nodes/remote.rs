@@ -3,7 +3,6 @@
 use clinker_plan::Deferred;
 use clinker_plan::deferred::Piece;
 use clinker_plan::remote::{StoreConnection, check_value, is_secret};
-use clinker_plan::rest::is_secret_name;
 use clinker_plan::url::{self, BadUrl, Scheme, Url, Usage};
 
 use super::database::connection::is_written_out;
@@ -66,21 +65,11 @@ pub fn check_url(at: Setting<'_>, path: &Deferred, usage: Usage, report: &mut Re
             [Code::E760, Code::E761].into_iter().find(|known| known.name() == code).unwrap_or(Code::E762);
         report.add(at.diagnostic(code, message).help(help).unless_stored());
     }
-    if has_written_secret(&path) {
+    if Scheme::of(&path.to_string()).is_some_and(Scheme::is_http) && request::query_has_secret(&path) {
         let message = "the secret in this URL's query is written out, so a compiled plan holds it";
         let help = "take it from the environment, as in `?sig=${SIGNATURE}`";
         report.add(at.diagnostic(Code::W750, message).help(help));
     }
-}
-
-/// Whether `path` is an HTTP URL whose query spells out a signature or a token.
-fn has_written_secret(path: &Deferred) -> bool {
-    let texts = path.0.iter().map(|piece| if let Piece::Text(text) = piece { text.as_str() } else { "" });
-    let written: String = texts.collect();
-    let query = written.split_once('?').map_or("", |(_, query)| query);
-    let mut entries = query.split('&').filter_map(|entry| entry.split_once('='));
-    Scheme::of(&written).is_some_and(Scheme::is_http)
-        && entries.any(|(name, value)| (name == "sig" || is_secret_name(name)) && !value.is_empty())
 }
 
 /// [Reads](read) the connection of a node or of `dlq`, and notes it for the comparison of their paths.

@@ -12,6 +12,8 @@ const SECRET_KEYS: &[&str] = &[
     "passphrase",
     "secret",
     "secret_key",
+    "secret.key",
+    "encryption.key",
     "secret_access_key",
     "account_key",
     "token",
@@ -37,14 +39,18 @@ pub fn without_secrets(text: &str) -> Cow<'_, str> {
             // In a block a plain value runs to the end of its line, and in braces to a comma.
             r#"^[ \t]*KEY[ \t]*:[ \t]*(?:[|>][-+]?)?\r?\n[ \t]+([^\s:]+)[ \t]*\r?$"#,
             r#"^[ \t]*KEY[ \t]*[:=][ \t]*([^\r\n]+)"#,
-            r#"KEY["']?[ \t]*[:=][ \t]*("(?:[^"\\\r\n]|\\.)*"|'(?:[^'\r\n]|'')*'|(?:\$\{[^}\r\n]*\}|[^,}\r\n])+)"#,
+            r#"KEY["']?[ \t]*[:=][ \t]*("{3}[^\r\n]*?"{3,}|"(?:[^"\\\r\n]|\\.)*"|'(?:[^'\r\n]|'')*'|(?:\$\{[^}\r\n]*\}|[^,}\r\n])+)"#,
         ];
-        let key = format!(r"[\w.-]*(?:{})", SECRET_KEYS.join("|"));
+        let key = format!(r"[\w.-]*(?:{})", SECRET_KEYS.join("|").replace('.', r"\."));
         Regex::new(&format!("(?im){}", forms.join("|").replace("KEY", &key))).expect("the pattern is valid")
     });
     // Most texts have none, and the patterns take a millisecond to compile.
     let lower = text.to_ascii_lowercase();
-    if !["@", "url", "http", "headers", "auth"].iter().chain(SECRET_KEYS).any(|word| lower.contains(word)) {
+    if !["@", "url", "http", "headers", "auth", "body"]
+        .iter()
+        .chain(SECRET_KEYS)
+        .any(|word| lower.contains(word))
+    {
         return text.into();
     }
     let mut shown = text.to_owned();
@@ -52,8 +58,10 @@ pub fn without_secrets(text: &str) -> Cow<'_, str> {
         .captures_iter(text)
         .filter(|found| !is_code(text, found.get_match()))
         .flat_map(|found| found.iter().skip(1).flatten().map(|secret| secret.range()).collect::<Vec<_>>());
-    for secret in
-        named.chain(request_secrets(text)).filter(|secret| !PLACEHOLDER.is_match(&text[secret.clone()]))
+    for secret in named
+        .chain(request_secrets(text))
+        .chain(text_bodies(text))
+        .filter(|secret| !PLACEHOLDER.is_match(&text[secret.clone()]))
     {
         let len = text[secret.clone()].trim_end().len();
         shown.replace_range(secret.start..secret.start + len, &"*".repeat(len));
@@ -72,10 +80,38 @@ static PLACEHOLDER: LazyLock<Regex> = LazyLock::new(|| {
     Regex::new(r#"^["']?(?:Bearer |Basic )?\$\{\??\w+\}["']?\s*$"#).expect("the pattern is valid")
 });
 
+/// A quoted string or a placeholder.
+const QUOTED: &str = r#""(?:[^"\\\r\n]|\\.)*"|'(?:[^'\r\n]|'')*'|\$\{[^}\r\n]*\}"#;
+
+/// Each line of a request's `body` that is given as text, since that may spell a secret in any way.
+fn text_bodies(text: &str) -> Vec<Range<usize>> {
+    static PATTERNS: LazyLock<[Regex; 3]> = LazyLock::new(|| {
+        let value = format!(r#"[|>].*\n|("{{3}}(?s:.*?)"{{3,}}|{QUOTED}|[^\s{{\[#][^,}}\r\n]*)"#);
+        [
+            r#"\bkind["']?[ \t]*:[ \t]*["']?rest\b|(?i:\bhttp)\s*\{"#.to_owned(),
+            format!(r#"(?m)(?:^|[{{,])[ \t]*(["']?body)["']?[ \t]*[:=][ \t]*(?:{value})"#),
+            r"\S[^\r\n]*".to_owned(),
+        ]
+        .map(|pattern| Regex::new(&pattern).expect("the pattern is valid"))
+    });
+    if !text.contains("body") {
+        return Vec::new();
+    }
+    let [request, body, line] = &*PATTERNS;
+    let values = body.captures_iter(text).filter(|_| request.is_match(text)).filter_map(|found| {
+        let key = found.get(1)?.start()..found.get_match().end();
+        Some(found.get(2).map_or_else(|| block_below(text, key), |value| value.range()))
+    });
+    let lines = |value: Range<usize>| {
+        let start = value.start;
+        line.find_iter(&text[value]).map(move |line| start + line.start()..start + line.end())
+    };
+    values.flat_map(lines).collect()
+}
+
 /// The values that only the map around them shows to be secret: every header, the `value` of `auth`, and a `key` or
 /// signature in a query.
 fn request_secrets(text: &str) -> Vec<Range<usize>> {
-    const QUOTED: &str = r#""(?:[^"\\\r\n]|\\.)*"|'(?:[^'\r\n]|'')*'|\$\{[^}\r\n]*\}"#;
     static PATTERNS: LazyLock<[Regex; 3]> = LazyLock::new(|| {
         let name = r#"\b(headers|auth|query|params)["']?[ \t]*"#;
         [

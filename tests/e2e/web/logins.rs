@@ -246,7 +246,11 @@ fn a_secret_that_is_written_out_draws_a_warning_that_hides_it() {
     let flow = [
         "auth: { scheme: header, name: X-Own, value: s3cr3t }",
         "auth: { scheme: bearer, token: \"${UNSET:-s3cr3t}\" }",
-        "headers: { X-Own: s3cr3t, Authorization: 'Bearer s3cr3t' }, query: { key: s3cr3t }",
+        "headers: { X-Own: s3cr3t, Authorization: 'Bearer s3cr3t' }",
+        "query: { key: s3cr3t, sort_key: id }",
+        "headers: { Ocp-Apim-Subscription-Key: s3cr3t }",
+        "body: \"user=a&password=s3cr3t\"",
+        r#"body: "{\"token\": \"s3cr3t\"}""#,
         "body: { login: { password: s3cr3t } }",
     ];
     let block = "pipeline: { name: copy }

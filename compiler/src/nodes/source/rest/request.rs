@@ -55,15 +55,41 @@ pub fn url(setting: Setting<'_>, key: &str, code: Code, report: &mut Report) -> 
             (Code::E761, "has no host", "write it as `https://HOST/PATH`")
         }
         () => {
-            let query = shape.split_once('?').map_or("", |(_, query)| query);
-            let mut entries = query.split('&').filter_map(|entry| entry.split_once('='));
-            if entries.any(|(name, value)| is_secret_name(name) && !matches!(value, "" | "x")) {
+            if query_has_secret(&url) {
                 warn_of_secret(setting, report);
             }
             return Some(url);
         }
     };
     report.fail(setting.diagnostic(code, format!("`{key}` {cause}")).help(help))
+}
+
+/// Whether the query of `url` spells out a secret.
+pub fn query_has_secret(url: &Deferred) -> bool {
+    written(url).split_once('?').is_some_and(|(_, query)| has_secret(query))
+}
+
+/// What stands for a placeholder in [`written`] text.
+const PLACEHOLDER: &str = "\0";
+
+/// As much of `text` as a plan holds.
+fn written(text: &Deferred) -> String {
+    let pieces = text.0.iter().map(|piece| match piece {
+        Piece::Text(text) | Piece::Variable { default: Some(text), .. } => text.as_str(),
+        _ => PLACEHOLDER,
+    });
+    pieces.collect()
+}
+
+/// Whether a query, a form or JSON text gives a value to the name of a secret.
+fn has_secret(written: &str) -> bool {
+    let is_padding = |next: char| next.is_whitespace() || "\"'}".contains(next);
+    let mut entries = written.split(['&', ',', '{', '\n']).filter_map(|entry| entry.split_once(['=', ':']));
+    entries.any(|(name, value)| {
+        is_secret_name(name.trim_matches(is_padding))
+            && !value.trim_matches(is_padding).is_empty()
+            && !value.contains(PLACEHOLDER)
+    })
 }
 
 /// `code` is for a name or value that no header can have.
@@ -125,7 +151,13 @@ pub fn body(setting: Setting<'_>, report: &mut Report) -> Option<Body> {
     Some(match setting.given()? {
         map if map.is_map() => Body::Object(members(map, report)?),
         list if list.is_list() => Body::Array(json(list, report)?),
-        text => Body::Text(text.deferred()?),
+        setting => {
+            let text = setting.deferred()?;
+            if has_secret(&written(&text)) {
+                warn_of_secret(setting, report);
+            }
+            Body::Text(text)
+        }
     })
 }
 
