@@ -146,6 +146,11 @@ fn matcher(config: Setting<'_>, report: &mut Report) -> Option<Matcher> {
             path.deferred().and_then(|path| path.literal()).map(|text| (Need::InputPath(text), path.loc())),
         );
     }
+    if key == KEYS::regex && setting.deferred().is_some_and(|text| url::is_url(&text.to_string())) {
+        let diagnostic =
+            setting.diagnostic(Code::E762, "`regex` searches the pipeline's own folder, and takes no URL");
+        report.add(diagnostic.help("use `glob`, and `exclude` to leave files out").unless_stored());
+    }
     if key == KEYS::paths {
         refuse_repeated_files(setting, report);
     }
