@@ -102,6 +102,24 @@ fn a_cursor_is_sent_exactly() {
 }
 
 #[test]
+fn an_end_that_the_api_has_not_led_one_to_expect_is_reported() {
+    let job = || rest_job(&format!("pagination: {{ {BY_CURSOR} }}"));
+    let ending_with = |status| {
+        Server::start(move |request| match request.index {
+            0 => Answer::ok(CURSOR_PAGES[0]),
+            _ => Answer::new(status, ""),
+        })
+    };
+    assert!(assert_reads(&job(), &ending_with(200), 1).stderr.contains("page 2 has no body"));
+    assert!(!assert_reads(&job(), &ending_with(204), 1).stderr.contains("missing"));
+    assert_fails(&job(), &ending_with(202), 4, &["E781", "202"]);
+
+    let server = scripted(&[r#"{"data":[{"id":0}],"pages":3}"#, r#"{"data":[]}"#]);
+    let job = rest_job("pagination: { strategy: page_number, total_pages_pointer: /pages }");
+    assert!(assert_reads(&job, &server, 1).stderr.contains("has stated 3 pages"));
+}
+
+#[test]
 fn parameters_may_go_in_the_body() {
     let server = scripted(CURSOR_PAGES);
     let body = r#"body: { q: ["${ODD:-a\"b}", 1.50, "7", true, null], after: first }"#;

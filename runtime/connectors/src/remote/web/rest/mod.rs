@@ -16,7 +16,7 @@ use clinker_formats::reader::{Reader, Reading};
 use clinker_plan::rest::{Body, JsonPiece, JsonTemplate, Method, RequestKeys, RestSource};
 use clinker_plan::source::ReadFormat;
 use http::header::{ACCEPT, CONTENT_TYPE};
-use http::{HeaderMap, HeaderValue};
+use http::{HeaderMap, HeaderValue, StatusCode};
 use serde_json::Value;
 use url::Url;
 
@@ -57,6 +57,7 @@ enum FilledBody {
 struct Page {
     /// Where it came from, after any redirects.
     url: Url,
+    status: StatusCode,
     headers: HeaderMap,
     body: Vec<u8>,
 }
@@ -168,7 +169,11 @@ impl RestApi {
             }
             let body = body.up_to(MAX_PAGE_BYTES).await?;
             let body = body.ok_or_else(|| refuse("it is larger than 64 MiB", "ask for smaller pages"))?;
-            Ok(Page { url, headers: head.headers, body })
+            if head.status == StatusCode::ACCEPTED && body.is_empty() {
+                let help = "the API has not made the page yet; run again once it has";
+                return Err(refuse(&describe_status(head.status), help));
+            }
+            Ok(Page { url, status: head.status, headers: head.headers, body })
         };
         self.retry.run(&action, attempt).await
     }

@@ -10,11 +10,11 @@ use clinker_columns::memory::Reservation;
 use clinker_formats::bytes;
 use clinker_formats::reader::{Block, Reader, Reading, Records, Rest, TakePart, Watch};
 use clinker_plan::{Map, Name};
-use http::HeaderMap;
+use http::{HeaderMap, StatusCode};
 use url::Url;
 
 use super::extract::Extractor;
-use super::pagination::{Decoded, Paginator};
+use super::pagination::{Decoded, Paginator, Position};
 use super::{MAX_PAGE_BYTES, Page, RestApi};
 use crate::remote::http::shown;
 use crate::remote::runtime::block_on;
@@ -69,7 +69,14 @@ impl<'a> Pages<'a> {
         self.reading.page = Some(self.number() + 1);
         let (reading, call) = (self.reading, self.api.call(&self.paginator.position, self.reading));
         let fetched = block_on(reading.cancellation, self.api.fetch(&call, self.number()))?;
-        let Page { url, headers, body } = fetched.map_err(|error| self.of_source(error))?;
+        let Page { url, status, headers, body } = fetched.map_err(|error| self.of_source(error))?;
+        let was_announced = matches!(self.paginator.position, Position::Token(_) | Position::Link(_));
+        if was_announced && body.is_empty() && status != StatusCode::NO_CONTENT {
+            reading.warn(format_args!(
+                "page {} has no body, though the page before it led there; records may be missing",
+                self.number()
+            ));
+        }
         let mut memory = self.api.holder.reserve(body.len());
         reading.file.turn_to(body.into());
         if let Some(extractor) = &mut self.extractor {
@@ -161,6 +168,12 @@ impl<'a> Pages<'a> {
             text: &|| text(reading),
         };
         let goes_on = self.paginator.advance(&decoded).map_err(|error| self.of_page(error));
+        if let Some(total) = self.paginator.unreached_total() {
+            reading.warn(format_args!(
+                "page {} is empty, though the API has stated {total} pages; records may be missing",
+                self.number()
+            ));
+        }
         reading.file.turn_to([].into());
         goes_on
     }

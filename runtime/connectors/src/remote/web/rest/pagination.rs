@@ -42,6 +42,10 @@ pub struct Paginator<'a> {
     /// That of the page at hand.
     pub position: Position,
     first_page_records: Option<u64>,
+    /// The last total of pages that the API has stated.
+    stated_total: f64,
+    /// Whether an empty page came before the last of those.
+    has_ended_early: bool,
     /// A hash of each link and token that has been used.
     used: HashSet<blake3::Hash>,
 }
@@ -73,7 +77,12 @@ impl<'a> Paginator<'a> {
             _ => Position::Start,
         };
         let used = [blake3::hash(api.url.as_str().as_bytes())].into_iter().collect();
-        Self { api, position, first_page_records: None, used }
+        Self { api, position, first_page_records: None, stated_total: 0.0, has_ended_early: false, used }
+    }
+
+    /// The total of pages that the API has stated, if they have ended short of it.
+    pub fn unreached_total(&self) -> Option<f64> {
+        self.has_ended_early.then_some(self.stated_total)
     }
 
     /// Moves on from `page`, and returns `false` if that was the last.
@@ -86,7 +95,7 @@ impl<'a> Paginator<'a> {
             .then_some(Position::Offset(offset + page.records)),
             (Pagination::PageNumber { start, last, .. }, &Position::Number(number)) => {
                 let count = number + u64::from(*start == 0);
-                (!is_last(page, count, last)?).then_some(Position::Number(number + 1))
+                (!self.is_last(page, count, last)?).then_some(Position::Number(number + 1))
             }
             (Pagination::CursorToken { next_token, .. }, _) => match value_at(page, next_token)? {
                 Some(token) => self.use_once(&token, "token").map(|()| Some(Position::Token(token)))?,
@@ -105,6 +114,31 @@ impl<'a> Paginator<'a> {
             _ => None,
         };
         Ok(next.map(|next| self.position = next).is_some())
+    }
+
+    /// `count` is how many pages there are up to `page`, those before `start` included.
+    fn is_last(&mut self, page: &Decoded<'_>, count: u64, last: &LastPage) -> Result<bool> {
+        let pointer = match last {
+            LastPage::ShorterThan(full) => return Ok(page.records < *full),
+            LastPage::Total(total) => return Ok(count >= *total),
+            LastPage::StatedTotal(_) if page.records == 0 => {
+                self.has_ended_early = (count as f64) < self.stated_total;
+                return Ok(true);
+            }
+            LastPage::StatedTotal(pointer) => pointer,
+        };
+        let Some(total) = value_at(page, pointer)? else { return Ok(false) };
+        match plain_text(&total).parse::<f64>() {
+            // Some APIs give -1 for a total that they do not know.
+            Ok(total) => {
+                self.stated_total = total;
+                Ok(total >= 0.0 && count as f64 >= total)
+            }
+            Err(_) => {
+                Err(RunError::io(format!("the total of pages, at `{}`, is not a number", pointer.written))
+                    .help("correct `total_pages_pointer`, or leave it out to read up to an empty page"))
+            }
+        }
     }
 
     fn follow(&mut self, page: &Decoded<'_>, link: &str) -> Result<Position> {
@@ -130,23 +164,6 @@ impl<'a> Paginator<'a> {
 /// The content of a JSON string, or any other value's JSON text.
 pub fn plain_text(json: &str) -> String {
     serde_json::from_str(json).unwrap_or_else(|_| json.to_owned())
-}
-
-/// `count` is how many pages there are up to `page`, those before `start` included.
-fn is_last(page: &Decoded<'_>, count: u64, last: &LastPage) -> Result<bool> {
-    let pointer = match last {
-        LastPage::ShorterThan(full) => return Ok(page.records < *full),
-        LastPage::Total(total) => return Ok(count >= *total),
-        LastPage::StatedTotal(_) if page.records == 0 => return Ok(true),
-        LastPage::StatedTotal(pointer) => pointer,
-    };
-    let Some(total) = value_at(page, pointer)? else { return Ok(false) };
-    match plain_text(&total).parse::<f64>() {
-        // Some APIs give -1 for a total that they do not know.
-        Ok(total) => Ok(total >= 0.0 && count as f64 >= total),
-        Err(_) => Err(RunError::io(format!("the total of pages, at `{}`, is not a number", pointer.written))
-            .help("correct `total_pages_pointer`, or leave it out to read up to an empty page")),
-    }
 }
 
 /// The JSON text at `pointer`, unless that is absent, null or empty.
