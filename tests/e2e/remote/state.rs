@@ -136,7 +136,11 @@ fn a_retry_replaces_a_dead_attempt(bucket: &Bucket) {
             false => store.forward(request),
         }
     });
-    ends(&bucket.run_with(&loading(), &bucket.keys_through(&proxy)), 4, &["not final"]);
+    ends(
+        &bucket.run_with(&loading(), &bucket.keys_through(&proxy)),
+        4,
+        &["E765", "already committed: 1 file"],
+    );
     bucket.put("in-2.csv", rows(2..4));
     ends(&bucket.run(&loading()), 0, &[]);
     assert_eq!(bucket.names(), ["a/state/load.state", "in-1.csv", "in-2.csv", "out-000001.csv"]);
