@@ -15,6 +15,7 @@ on_each_store!(
     an_object_that_is_replaced_stops_the_run,
     what_is_missing_or_refused_is_named,
     parquet_fetches_only_what_it_needs,
+    an_object_is_staged_as_a_file_is,
 );
 
 fn the_bytes_are_those_of_a_local_run(bucket: &Bucket) {
@@ -226,4 +227,15 @@ fn the_flag_input_takes_a_url() {
     ends(&run("absent.csv"), 1, &["E216"]);
     ends(&run("mended.csv"), 0, &[]);
     assert_eq!(job.files()["out.csv"], rows(7..8).as_bytes());
+}
+
+fn an_object_is_staged_as_a_file_is(bucket: &Bucket) {
+    bucket.put("in.csv", rows(0..3));
+    let job = copying(&at("in.csv"), &["path: out.csv"]);
+    let staging = "enabled = true, dir = 'copies', patterns = ['*.csv'], cleanup = 'never'";
+    job.folder("copies").write("clinker.toml", format!("storage.staging = {{ {staging} }}"));
+    ends(&bucket.run(&job), 0, &[]);
+    let files = job.files();
+    let copies = files.iter().filter(|(name, _)| name.starts_with("copies/")).map(|(_, bytes)| bytes);
+    assert_eq!(Vec::from_iter(copies.chain([&files["out.csv"]])), [rows(0..3).as_bytes(); 2]);
 }
