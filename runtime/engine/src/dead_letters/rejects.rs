@@ -53,7 +53,9 @@ impl DeadLetters {
             context.plan.errors.reject_files().iter().zip(reject_paths(context))
         {
             let (producer, path) = named?;
-            let mut files = RejectFiles { context, ledger, producer, path, by_preamble: IndexMap::new() };
+            let spares_others = replays_further_file(context, ledger, source, &path);
+            let mut files =
+                RejectFiles { context, ledger, producer, path, spares_others, by_preamble: IndexMap::new() };
             for (file, rows) in rejected.by_file() {
                 if context.inputs.file(file).source == source {
                     files.copy(file, rows)?;
@@ -65,17 +67,36 @@ impl DeadLetters {
     }
 }
 
+/// Whether `--input` gives `source` one of the numbered reject files that follow `path`.
+fn replays_further_file(context: &Context<'_>, ledger: &Ledger, source: NodeId, path: &str) -> bool {
+    context.options.inputs_of(&context.plan.node(source).name).any(|given| {
+        let name = given.file_name().unwrap_or_default().to_string_lossy().into_owned();
+        let counts: Vec<u64> = name
+            .split(|character: char| !character.is_ascii_digit())
+            .filter_map(|digits| digits.parse().ok())
+            .collect();
+        counts.into_iter().any(|count| count > 0 && ledger.is_protected(&with_suffix(path, count, 0)))
+    })
+}
+
 /// The reject files of one source: one for each way in which its inputs start.
 struct RejectFiles<'a> {
     context: &'a Context<'a>,
     ledger: &'a Ledger,
     producer: String,
     path: String,
+    /// Whether the run replays a numbered file, so that those it does not read are still to be replayed.
+    spares_others: bool,
     /// Each file and the number of its records, by the hash of what precedes those.
     by_preamble: IndexMap<blake3::Hash, (StagedFile, u64)>,
 }
 
 impl RejectFiles<'_> {
+    /// Whether the file `path` holds records of an earlier run that await their own replay.
+    fn is_waiting(&self, path: &str) -> bool {
+        self.spares_others && self.ledger.has_unread_file(path)
+    }
+
     /// Appends the records of `input` whose `$source.row` is among `rows`.
     fn copy(&mut self, input: FileId, rows: impl Iterator<Item = u64>) -> Result<()> {
         // The first reading has given the warnings, and counted the bytes.
@@ -95,7 +116,11 @@ impl RejectFiles<'_> {
     fn append(&mut self, mut records: Verbatim<'_>, preamble: &[u8]) -> Result<()> {
         let (key, mut bytes) = (blake3::hash(preamble), Vec::new());
         if !self.by_preamble.contains_key(&key) {
-            let path = with_suffix(&self.path, self.by_preamble.len() as u64, 0);
+            let path = (0..u64::MAX)
+                .map(|count| with_suffix(&self.path, count, 0))
+                .filter(|path| !self.is_waiting(path))
+                .nth(self.by_preamble.len())
+                .expect("only so many files exist");
             let config = self.context.plan.errors.dead_letters.as_ref().expect("`rejects` is a key of `dlq`");
             self.by_preamble
                 .insert(key, (self.ledger.open_rejects(&self.producer, &path, config.creation)?, 0));
@@ -114,9 +139,11 @@ impl RejectFiles<'_> {
     }
 
     fn finish(self, source: NodeId) -> Result<()> {
-        let written = self.by_preamble.len() as u64;
+        let (written, is_waiting) = (self.by_preamble.len() as u64, self.is_waiting(&self.path));
         self.by_preamble.into_values().try_for_each(|(file, count)| file.finish_records(count).map(drop))?;
-        self.ledger.retire_file(&self.path);
+        if !is_waiting {
+            self.ledger.retire_file(&self.path);
+        }
         // A replay reads only some files, and the others may still be waiting for theirs. An increment removes only
         // what a dead attempt has noted.
         let is_replay = self.context.options.inputs_of(&self.context.plan.node(source).name).next().is_some();

@@ -90,6 +90,16 @@ impl Ledger {
         self.has_file(&path).then(|| self.retire(vec![FolderEntry { path, is_folder: false }])).is_some()
     }
 
+    /// Whether `shown` is a file that the run reads or is made from.
+    pub fn is_protected(&self, shown: &str) -> bool {
+        self.protected.contains(&self.base.join(shown))
+    }
+
+    /// Whether there is a file `shown` that the run neither reads nor is made from.
+    pub fn has_unread_file(&self, shown: &str) -> bool {
+        self.has_file(&self.base.join(shown)) && !self.is_protected(shown)
+    }
+
     /// Marks each file that lies beside `shown` and has its extension for removal after publication, with its sidecar.
     /// One that the run reads is refused, since its records would be left twice.
     pub fn retire_alike(&self, producer: &str, shown: &str) -> Result<()> {
