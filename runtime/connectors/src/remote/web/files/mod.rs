@@ -79,7 +79,7 @@ impl WebStore {
             root,
             session: Session::new(client, &keys, options, BAD_KEY)?.into(),
             transfers: Transfers::new(request, &url.origin()),
-            spill_dir: options.spill_dir.clone().unwrap_or_else(std::env::temp_dir),
+            spill_dir: options.spill_folder().map_or_else(std::env::temp_dir, Path::to_path_buf),
             found: Mutex::default(),
         })
     }
