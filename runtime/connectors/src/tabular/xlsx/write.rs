@@ -140,6 +140,10 @@ fn failure(Sheet { owner, .. }: &Sheet, cause: XlsxError) -> RunError {
         ))
         .code("E436")
         .help("rename it with `mapping`"),
+        cause @ (XlsxError::TempFileError(..) | XlsxError::IoError(_)) => {
+            RunError::transient(format!("{owner} cannot write its workbook: {cause}"))
+                .help("check the spill folder, or choose another with `--spill-dir`")
+        }
         other => RunError::io(format!("{owner} cannot write its workbook: {other}")),
     }
 }
