@@ -20,6 +20,8 @@ pub struct InputFile {
     /// `$source.file`.
     pub shown: String,
     backing: Backing,
+    /// Whether it may be a reject file, whose few records cannot show all that their input did.
+    pub may_be_excerpt: bool,
     /// The columns that its records carry, with their types, if its reader has found them in a header.
     pub carried: OnceLock<Vec<(Name, ParquetType)>>,
     /// Its bytes, if it can be read only once and the run needs them twice.
@@ -84,6 +86,7 @@ impl InputFile {
             source,
             shown,
             backing: Backing::None,
+            may_be_excerpt: false,
             carried: OnceLock::new(),
             recording: OnceLock::new(),
             version: OnceLock::new(),

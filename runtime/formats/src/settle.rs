@@ -51,7 +51,7 @@ pub fn settle<'a>(reading: Reading<'a>, format: &ReadFormat, read: Read) -> Resu
         }
         _ => {}
     }
-    if has_numbers && may_have_separators(format, &dialect, &text) {
+    if has_numbers && (reading.file.may_be_excerpt || may_have_separators(format, &dialect, &text)) {
         let has_lines = !matches!(format, ReadFormat::Xml(_));
         let last_line_end = memchr::memrchr2(b'\n', b'\r', &text).filter(|_| has_lines && !head.is_whole());
         let whole_records = &text[..last_line_end.map_or(text.len(), |end| end + 1)];

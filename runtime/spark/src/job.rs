@@ -32,6 +32,8 @@ pub struct JobSpec {
     /// The folder, which every worker mounts, where tasks leave their files.
     pub scratch: PathBuf,
     files: Vec<(NodeId, Option<PathBuf>, String, Option<FileVersion>)>,
+    /// The sources whose files [may be excerpts](InputFile::may_be_excerpt).
+    replayed: Vec<NodeId>,
     vars: Vec<(String, String)>,
     memory_limit: Option<u64>,
     spill_dir: Option<PathBuf>,
@@ -147,6 +149,11 @@ impl JobSpec {
             layout: layout.clone(),
             scratch: absolute(scratch)?,
             files: run.inputs.all().map(file).collect::<Result<_>>()?,
+            replayed: run
+                .inputs
+                .all()
+                .filter_map(|(_, file)| file.may_be_excerpt.then_some(file.source))
+                .collect(),
             vars: run.options.vars.clone(),
             memory_limit: run.options.memory_limit,
             spill_dir: run.options.spill_folder().map(absolute).transpose()?,
@@ -188,10 +195,12 @@ impl JobSpec {
         let mut run = Run::new(plan, options)?;
         (run.context.started, run.context.execution_id) = (self.started, self.execution_id.clone());
         for (source, path, shown, version) in self.files.iter().cloned() {
-            run.context.inputs.add(match path {
-                Some(path) => InputFile::new(source, path, shown).expecting(version),
-                None => InputFile::without_file(source, shown).expecting(version),
-            });
+            let mut file = match path {
+                Some(path) => InputFile::new(source, path, shown),
+                None => InputFile::without_file(source, shown),
+            };
+            file.may_be_excerpt = self.replayed.contains(&source);
+            run.context.inputs.add(file.expecting(version));
         }
         self.plan
             .nodes()

@@ -64,16 +64,15 @@ pub fn find_wanted_inputs(
     }
     let given = given::files(context, &node.name, source)?;
     if !given.is_empty() {
+        let has_rejects = context.plan.errors.reject_files().iter().any(|own| own.source == id);
         for (path, metadata) in given {
             let relative = given::as_if_found(context, source, &path);
             let stores = context.stores.clone();
             let open = || {
-                InputFile::stored(
-                    id,
-                    stores.clone(),
-                    path.clone(),
-                    url::shown(&path.to_string_lossy()).into_owned(),
-                )
+                let shown = url::shown(&path.to_string_lossy()).into_owned();
+                let mut file = InputFile::stored(id, stores.clone(), path.clone(), shown);
+                file.may_be_excerpt = has_rejects;
+                file
             };
             if is_wanted(context, Candidate { path: &relative, metadata: &metadata, open: &open })? {
                 added.push((context.inputs.add(open()), FoundFile { relative, metadata }));

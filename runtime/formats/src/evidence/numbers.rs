@@ -21,6 +21,9 @@ pub struct NumberEvidence {
     points: Sightings,
     /// The line of the first value that needs a decimal comma.
     line: Option<u64>,
+    /// The `points` that a decimal point explains too, and the line of the first.
+    doubtful: Sightings,
+    doubtful_line: Option<u64>,
 }
 
 #[derive(Default)]
@@ -36,6 +39,8 @@ impl Default for NumberEvidence {
             commas: Sightings::default(),
             points: Sightings::default(),
             line: None,
+            doubtful: Sightings::default(),
+            doubtful_line: None,
         }
     }
 }
@@ -70,10 +75,14 @@ impl NumberEvidence {
         }
     }
 
-    /// Ends a record. `line` is asked at most once for a file.
+    /// Ends a record. `line` is asked at most twice for a file.
     pub fn end_record(&mut self, line: impl FnOnce() -> u64) {
-        if self.commas.count > 0 {
-            self.line.get_or_insert_with(line);
+        let lines = [(&self.commas, &mut self.line), (&self.doubtful, &mut self.doubtful_line)];
+        let mut unknown =
+            lines.into_iter().filter(|(seen, line)| seen.count > 0 && line.is_none()).peekable();
+        if unknown.peek().is_some() {
+            let line = line();
+            unknown.for_each(|(_, own)| *own = Some(line));
         }
     }
 
@@ -90,6 +99,17 @@ impl NumberEvidence {
             return Err(reading.stop(self.line.unwrap_or(1), cause).help(
                 "if those points group thousands, add `decimal_separator: \",\"` and `thousands_separator: \".\"` to the \
                  source's `options`; if it is a slip, add `decimal_separator: \".\"`",
+            ));
+        }
+        let shows_nothing = self.commas.count == 0 && self.allowed.iter().any(|other| other.decimal_comma);
+        if let Some(line) = self.doubtful_line.filter(|_| reading.file.may_be_excerpt && shows_nothing) {
+            let cause = format!(
+                "the point of {} may start a fraction or group thousands, and replayed records cannot show what their input did",
+                self.doubtful.first
+            );
+            return Err(reading.stop(line, cause).help(
+                "add `decimal_separator: \".\"` to the source's `options` or, if the input had a decimal comma, \
+                 `decimal_separator: \",\"` and `thousands_separator: \".\"`",
             ));
         }
         Ok(settled)
@@ -121,6 +141,9 @@ impl NumberEvidence {
         }
         if is_point_or_group(text, '.') {
             self.points.add(column, text);
+            if fitting.iter().any(|separators| separators == Separators::PLAIN) {
+                self.doubtful.add(column, text);
+            }
         } else if !is_point_or_group(text, ',') {
             self.allowed = self.allowed & fitting;
             if fitting.iter().all(|separators| separators.decimal_comma) {
