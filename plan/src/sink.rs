@@ -15,7 +15,7 @@ use crate::exclusion::Exclusion;
 use crate::expr::Expression;
 use crate::folder::Folder;
 use crate::message::MessageWriting;
-use crate::parquet::ParquetFormat;
+use crate::parquet::{DeclaredColumn, ParquetFormat};
 use crate::partition::Partitioning;
 use crate::remote::StoreConnection;
 use crate::schema::SortKey;
@@ -40,6 +40,8 @@ pub struct Checks {
     pub projection: Projection,
     /// The names and types of those columns.
     pub schema: Schema,
+    /// Those of them whose values a Parquet sink converts to a declared type, which `schema` has.
+    pub converted: Vec<(Slot, DeclaredColumn)>,
     pub list: Vec<DataCheck>,
 }
 

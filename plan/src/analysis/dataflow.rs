@@ -325,7 +325,10 @@ impl<F: Fact, D: Domain<Fact = F>> Walk<'_, D> {
                 Incoming::Carried(_) => self.domain.operation(Operation::Hidden(field), &[]),
             }
         });
-        let written: Vec<F> = written.collect();
+        let mut written: Vec<F> = written.collect();
+        for &(slot, _) in &checks.converted {
+            written[slot.index()] = self.domain.operation(Operation::Hidden(checks.schema.field(slot)), &[]);
+        }
         for summary in checks.list.iter().filter_map(|check| check.summary()) {
             self.lone_total(summary, &written);
         }

@@ -4,8 +4,8 @@ use clinker_plan::checks::{DataCheck, Rule};
 use clinker_plan::sink::{Checks, Incoming, Projection};
 use clinker_plan::{Field, Schema, Slot, Type};
 
-use super::contract;
 use super::projection::WrittenColumns;
+use super::{contract, parquet};
 use crate::config::{Setting, keys};
 use crate::cxl;
 use crate::diagnostic::Code;
@@ -53,17 +53,28 @@ pub fn lower(
     if items.clone().next().is_none() && !config.get(contract::KEY).is_given() {
         return None;
     }
-    let schema = columns.map(|(input, written)| output_schema(&input.schema, &written.projection));
-    let facts = columns.map_or_else(Vec::new, |(input, written)| output_facts(input, &written.projection));
+    let arriving = columns.map(|(input, written)| output_schema(&input.schema, &written.projection));
+    let mut facts =
+        columns.map_or_else(Vec::new, |(input, written)| output_facts(input, &written.projection));
+    let (mut schema, mut converted) = (arriving.clone(), Vec::new());
+    if let Some(schema) = &mut schema {
+        converted = parquet::converted(config, schema, declared.unwrap_or_default());
+        for (slot, column) in &converted {
+            let field = &mut schema.fields[slot.index()];
+            // Empty text converts to null.
+            field.nullable |= field.ty.erased() != column.ty.erased();
+            (field.ty, facts[slot.index()]) = (column.ty.erased(), Facts::default());
+        }
+    }
     let (mut list, mut inputs) = (Vec::new(), (1..).zip(referenced.iter().copied()));
     for item in items {
         let has_input = item.get(CHECK::references).get(REFERENCES::node).is_given();
         list.extend(one(check, item, (schema.as_ref(), &facts), has_input.then(|| inputs.next()).flatten()));
     }
     let (schema, (_, written)) = schema.zip(columns)?;
-    list.extend(contract::lower(config, &schema, written, declared?, &mut check.report));
+    list.extend(contract::lower(config, &arriving?, written, declared?, &mut check.report));
     let projection = Projection { carried: false, ..written.projection.clone() };
-    (!list.is_empty()).then(|| Box::new(Checks { projection, schema, list }))
+    (!list.is_empty()).then(|| Box::new(Checks { projection, schema, converted, list }))
 }
 
 fn output_schema(input: &Schema, projection: &Projection) -> Schema {

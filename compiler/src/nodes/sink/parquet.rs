@@ -1,7 +1,7 @@
 //! The Parquet sink's options, and what its `schema` declares.
 
 use clinker_plan::parquet::{DeclaredColumn, ParquetCodec, ParquetFormat, TimeUnit};
-use clinker_plan::{Digits, Name, Type};
+use clinker_plan::{Digits, Name, Schema, Slot, Type};
 
 use super::{partition, target};
 use crate::config::{Setting, Shape, Variant, keys};
@@ -52,6 +52,20 @@ pub fn check_keys(column: Column<'_>, report: &mut Report) {
         let help = "declare it a `date_time`, `timestamp` or `time`, or remove the key";
         report.add(unit.key_diagnostic(Code::E613, message).help(help));
     }
+}
+
+/// The scalar columns of `output` that a sink converts, because it writes Parquet and its `schema` has their types.
+pub fn converted(
+    config: Setting<'_>,
+    output: &Schema,
+    declared: &[Column<'_>],
+) -> Vec<(Slot, DeclaredColumn)> {
+    let is_parquet = config.variant() == Some(VARIANT.name);
+    let stored = declared.iter().filter(|column| is_parquet && !partition::lists(config, column.name));
+    let scalars = stored
+        .map(declaration)
+        .filter(|(_, column)| !column.ty.is_nested() && !matches!(column.ty, Type::Any | Type::Null));
+    scalars.filter_map(|(name, column)| Some((output.find(&name)?, column))).collect()
 }
 
 fn declaration(column: &Column<'_>) -> (Name, DeclaredColumn) {

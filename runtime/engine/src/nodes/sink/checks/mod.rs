@@ -1,6 +1,7 @@
 //! A sink's checks. They watch the records on their way into the sink, and are judged when its input has ended.
 
 mod condition;
+mod converted;
 mod keys;
 mod nulls;
 
@@ -104,7 +105,11 @@ impl CheckedSink<'_> {
                     carried => self.projector.group_column(carried, batch),
                 }
             });
-        Batch { columns: columns.collect(), carried: Carried::default(), origins: batch.origins.clone() }
+        let mut columns = Vec::from_iter(columns);
+        for (slot, declared) in &self.checks.converted {
+            converted::convert(&mut columns[slot.index()], declared);
+        }
+        Batch { columns, carried: Carried::default(), origins: batch.origins.clone() }
     }
 }
 
