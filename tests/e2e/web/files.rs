@@ -243,3 +243,22 @@ fn source_file_shows_neither_user_nor_query() {
     assert_eq!(super::run(&job, &server).exit, Some(0));
     assert_eq!(text(&job, "out.csv"), format!("id,file\n0,{0}/a.csv\n0,{0}/b.csv\n", server.origin));
 }
+
+#[test]
+fn a_staged_copy_stands_only_for_the_query_that_gave_it() {
+    let server = Server::start(|request| {
+        let id = request.target.split_once("day=").unwrap().1;
+        serve(Kind::Dated, request, format!("id\n{id}\n").as_bytes(), 1)
+    });
+    let job = Job::new();
+    let staging =
+        "enabled = true, dir = 'copies', patterns = ['*.csv'], on_existing = 'reuse', cleanup = 'never'";
+    job.folder("copies").write("clinker.toml", format!("storage.staging = {{ {staging} }}"));
+    for day in [1, 2] {
+        let source = format!("type: csv, path: \"${{ORIGIN}}/a.csv?day={day}\"");
+        job.write("pipeline.yaml", text(&job_of(&source), "pipeline.yaml"));
+        let outcome = searched(&job, &mut command(&job, &server, &["run", "pipeline.yaml"]));
+        assert_eq!((outcome.exit, text(&job, "out.csv")), (Some(0), format!("id\n{day}\n")));
+    }
+    assert_eq!(job.files().keys().filter(|name| name.starts_with("copies/")).count(), 2);
+}

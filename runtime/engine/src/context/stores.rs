@@ -161,6 +161,13 @@ impl Stores {
         }
     }
 
+    /// The query, from its `?`, of the URL that was mounted as `path`. Empty if it has none.
+    pub fn query(&self, path: &Path) -> String {
+        let (origin, mounts) = (path.to_str().and_then(url::split_origin), lock(&self.mounts));
+        let mount = origin.and_then(|(origin, _)| mounts.iter().find(|mount| mount.origin == origin));
+        mount.and_then(|mount| Some(format!("?{}", mount.first_url.query.as_ref()?))).unwrap_or_default()
+    }
+
     /// `error`, with each mounted URL in it as its user wrote it.
     pub fn as_written(&self, mut error: RunError) -> RunError {
         for Mount { origin, first_url, .. } in lock(&self.mounts).iter() {

@@ -40,9 +40,10 @@ pub enum HeldCopy {
     Open(Arc<File>),
 }
 
-/// The name of the copy of the file at `absolute`: a hash of that path, and the file's extensions.
-pub fn copy_name(absolute: &Path) -> String {
-    let hash = blake3::hash(absolute.as_os_str().as_encoded_bytes()).to_hex();
+/// The name of the copy of the file at `absolute`: a hash of that path and of a URL's `query`, and the file's
+/// extensions.
+pub fn copy_name(absolute: &Path, query: &str) -> String {
+    let hash = blake3::hash(&[absolute.as_os_str().as_encoded_bytes(), query.as_bytes()].concat()).to_hex();
     let name = absolute.file_name().unwrap_or_default().to_string_lossy();
     let mut dots = name.match_indices('.').map(|(dot, _)| dot);
     let first = dots.find(|&dot| dot > 0 && name.len() - dot <= MOST_EXTENSION_BYTES);

@@ -137,7 +137,8 @@ fn originals(context: &Context<'_>, rules: &Staging) -> Result<IndexMap<String, 
                 reused: None,
             };
             // One URL may lead to two servers, which only its mounted form tells apart.
-            let name = area::copy_name(if is_remote(path) { path } else { &absolute });
+            let name =
+                area::copy_name(if is_remote(path) { path } else { &absolute }, &context.stores.query(path));
             originals.entry(name).or_insert_with(new).inputs.push(id);
         }
     }
