@@ -315,3 +315,17 @@ fn an_increment_may_be_retried_until_its_files_are_in_place() {
     let idle = events(&job.run(&RUN)).pop().unwrap();
     assert_eq!((&idle["result"], &idle["publication"]["artifact_count"]), (&json!("success"), &json!(0)));
 }
+
+#[test]
+fn a_shared_workbook_has_one_sink_in_its_artifacts_and_its_sidecar() {
+    let sink = "type: xlsx, path: out.xlsx, write_meta: true";
+    let job = job("", CSV_IN, sink);
+    let second = format!("  - {{ type: sink, name: more, input: rows, config: {{ {sink} }} }}\n");
+    job.write("pipeline.yaml", fs::read_to_string(job.path("pipeline.yaml")).unwrap() + &second);
+    assert_eq!(
+        artifacts(&events(&job.write("in.csv", "n\n1\n").run(&RUN))),
+        ["primary published out.xlsx out 2", "sidecar published out.xlsx.meta.json out null"]
+    );
+    let sidecar: Value = serde_json::from_slice(&job.files()["out.xlsx.meta.json"]).unwrap();
+    assert_eq!(sidecar["output_name"], "out");
+}

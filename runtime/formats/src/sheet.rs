@@ -11,8 +11,8 @@ use std::sync::Mutex;
 use chrono::{NaiveDate, NaiveDateTime, Timelike};
 use clinker_columns::cancel::Cancellation;
 use clinker_columns::error::Result;
-use clinker_columns::memory::Frame;
 use clinker_columns::memory::wire::{Reader, put_bytes};
+use clinker_columns::memory::{DiskShare, Frame};
 use clinker_columns::sync::lock;
 use clinker_plan::sink::XlsxFormat;
 use clinker_plan::{Cell, Name};
@@ -82,11 +82,13 @@ pub struct Sheet {
 
 /// Makes a workbook of sheets.
 pub trait WorkbookWriter: Sync {
-    /// Writes the file to `out`. It may keep working files in the folder `scratch`.
+    /// Writes the file to `out`. It may keep working files in the folder `scratch`, whose size it adds to
+    /// `space`.
     fn write(
         &self,
         sheets: &[Sheet],
         scratch: &std::path::Path,
+        space: &DiskShare,
         cancellation: &Cancellation,
         out: &mut (dyn Write + Send),
     ) -> Result<()>;

@@ -39,12 +39,35 @@ struct Stripe {
 struct SpillFile {
     file: File,
     folder: Arc<Path>,
-    /// Its own share of `held`.
+    share: DiskShare,
+}
+
+/// Some of the space that the spill files may hold. Dropping it gives that back.
+pub struct DiskShare {
+    folder: Arc<Path>,
+    cap: u64,
     len: AtomicU64,
+    /// The sum of all the shares.
     held: Arc<AtomicU64>,
 }
 
-impl Drop for SpillFile {
+impl DiskShare {
+    /// Takes `bytes` more, and fails if all the shares then exceed the cap.
+    pub fn grow(&self, bytes: u64) -> Result<()> {
+        self.len.fetch_add(bytes, Relaxed);
+        if self.held.fetch_add(bytes, Relaxed) + bytes <= self.cap {
+            return Ok(());
+        }
+        let (folder, cap) = (self.folder.display(), self.cap);
+        Err(RunError::io(format!(
+            "the spill files in `{folder}` would hold more than their cap of {cap} bytes"
+        ))
+        .code("E320")
+        .help("raise `disk_cap_bytes` under `[storage.spill]` in `clinker.toml`, or raise `--memory-limit`"))
+    }
+}
+
+impl Drop for DiskShare {
     fn drop(&mut self) {
         self.held.fetch_sub(*self.len.get_mut(), Relaxed);
     }
@@ -82,28 +105,27 @@ impl Disk {
                 let file = Arc::new(SpillFile {
                     file: self.create()?,
                     folder: self.folder.clone(),
-                    len: 0.into(),
-                    held: self.held.clone(),
+                    share: self.share(),
                 });
                 *stripe = Stripe { file: Arc::downgrade(&file), len: 0 };
                 file
             }
         };
         let (start, len) = (stripe.len, bytes.len() as u64);
-        file.len.fetch_add(len, Relaxed);
-        if self.held.fetch_add(len, Relaxed) + len > cap {
-            let folder = self.folder.display();
-            return Err(RunError::io(format!(
-                "the spill files in `{folder}` would hold more than their cap of {cap} bytes"
-            ))
-            .code("E320")
-            .help(
-                "raise `disk_cap_bytes` under `[storage.spill]` in `clinker.toml`, or raise `--memory-limit`",
-            ));
-        }
+        file.share.grow(len)?;
         write_all_at(&file.file, bytes, start).map_err(|cause| failure("write", &self.folder, &cause))?;
         stripe.len += len;
         Ok(Extent { file, start, len: bytes.len() })
+    }
+
+    /// A share of the cap that is empty as yet.
+    pub fn share(&self) -> DiskShare {
+        DiskShare {
+            folder: self.folder.clone(),
+            cap: self.cap.load(Relaxed),
+            len: 0.into(),
+            held: self.held.clone(),
+        }
     }
 
     /// A new file, which has no name.

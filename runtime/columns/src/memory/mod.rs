@@ -21,6 +21,7 @@ use std::path::PathBuf;
 use std::sync::Arc;
 
 pub use budget::{Budget, Holder, Reservation};
+pub use disk::DiskShare;
 pub use key_map::{HashedKeys, KeyMap};
 pub use log::{ByteLog, Spool, SpooledBatch};
 pub use pages::make_room;
@@ -127,6 +128,11 @@ impl Memory {
         RunError::config(format!("{what} cannot fit within the memory limit of {limit}"))
             .code("E310")
             .help(format!("raise `--memory-limit`, or {remedy}"))
+    }
+
+    /// Counts against the cap what a library keeps in the spill folder.
+    pub fn disk_share(&self) -> DiskShare {
+        self.disk.share()
     }
 
     /// A nameless file in the spill folder, for a library that needs a file of its own.

@@ -5,6 +5,7 @@ use std::sync::{Arc, Mutex};
 use clinker_columns::error::Result;
 use clinker_columns::sync::lock;
 use clinker_formats::sheet::Sheet;
+use clinker_plan::Name;
 use foldhash::HashMap;
 
 use super::StagedFile;
@@ -17,6 +18,8 @@ pub struct Workbooks(Mutex<HashMap<String, Arc<Workbook>>>);
 pub struct Workbook {
     /// The path that it will have.
     pub shown: String,
+    /// The sink that reserved the file, and stands for all in its sidecar and in a run's account.
+    pub sink: Name,
     state: Mutex<State>,
 }
 
@@ -43,6 +46,7 @@ impl Workbooks {
     pub fn join(
         &self,
         path: &str,
+        sink: &Name,
         reserve: impl FnOnce() -> Result<Option<StagedFile>>,
     ) -> Result<Arc<Workbook>> {
         let mut workbooks = lock(&self.0);
@@ -50,17 +54,17 @@ impl Workbooks {
             lock(&workbook.state).awaited += 1;
             return Ok(workbook.clone());
         }
-        let workbook = Workbook::of_one_sheet(reserve()?);
+        let workbook = Workbook::of_one_sheet(sink, reserve()?);
         workbooks.insert(path.to_owned(), workbook.clone());
         Ok(workbook)
     }
 }
 
 impl Workbook {
-    pub fn of_one_sheet(file: Option<StagedFile>) -> Arc<Self> {
+    pub fn of_one_sheet(sink: &Name, file: Option<StagedFile>) -> Arc<Self> {
         let shown = file.as_ref().map_or("standard output", StagedFile::path).to_owned();
         let state = State { contents: Contents { file, ..Contents::default() }, awaited: 1 };
-        Arc::new(Self { shown, state: Mutex::new(state) })
+        Arc::new(Self { shown, sink: sink.clone(), state: Mutex::new(state) })
     }
 
     /// Adds a sheet of `records` records. If it is the last, this returns the contents, with the sheets in order.

@@ -5,6 +5,7 @@ use std::path::Path;
 
 use clinker_columns::cancel::Cancellation;
 use clinker_columns::error::{Result, RunError};
+use clinker_columns::memory::DiskShare;
 use clinker_columns::memory::wire::Reader;
 use clinker_formats::sheet::{MAX_COLUMNS, NumberStyle, Sheet, SheetCell, WorkbookWriter, read_row};
 use foldhash::HashMap;
@@ -17,6 +18,8 @@ const MEASURED_ROWS: u32 = 1000;
 const PADDING: usize = 2;
 const NARROWEST: usize = 8;
 const WIDEST: usize = 60;
+/// About how many bytes enclose a row in the temporary file.
+const ROW_TAGS: usize = r#"<row r="1048576"></row>"#.len();
 
 /// The [`WorkbookWriter`] of rust_xlsxwriter.
 pub struct XlsxWriter;
@@ -26,25 +29,26 @@ impl WorkbookWriter for XlsxWriter {
         &self,
         sheets: &[Sheet],
         scratch: &Path,
+        space: &DiskShare,
         cancellation: &Cancellation,
         out: &mut (dyn Write + Send),
     ) -> Result<()> {
         let owner = &sheets[0].owner;
         // The library panics when it cannot write its temporary file.
-        contained(|| Ok::<_, String>(write_workbook(sheets, scratch, cancellation, out))).unwrap_or_else(
-            |_| {
+        contained(|| Ok::<_, String>(write_workbook(sheets, scratch, space, cancellation, out)))
+            .unwrap_or_else(|_| {
                 let message =
                     format!("{owner} cannot keep the rows of its workbook in `{}`", scratch.display());
                 Err(RunError::transient(message)
                     .help("free some space there, or choose another folder to spill to"))
-            },
-        )
+            })
     }
 }
 
 fn write_workbook(
     sheets: &[Sheet],
     scratch: &Path,
+    space: &DiskShare,
     cancellation: &Cancellation,
     out: &mut (dyn Write + Send),
 ) -> Result<()> {
@@ -61,15 +65,20 @@ fn write_workbook(
     workbook.use_zip_large_file(sheets.iter().any(is_large));
     for sheet in sheets {
         let worksheet = workbook.add_worksheet_with_constant_memory().map_err(failed)?;
-        write_sheet(sheet, worksheet, cancellation)?;
+        write_sheet(sheet, worksheet, space, cancellation)?;
     }
     workbook.save_to_writer(out).map_err(failed)
 }
 
-fn write_sheet(sheet: &Sheet, worksheet: &mut Worksheet, cancellation: &Cancellation) -> Result<()> {
+fn write_sheet(
+    sheet: &Sheet,
+    worksheet: &mut Worksheet,
+    space: &DiskShare,
+    cancellation: &Cancellation,
+) -> Result<()> {
     let failed = |cause| failure(sheet, cause);
     worksheet.set_name(&sheet.name).map_err(failed)?;
-    let (mut formats, bold) = (HashMap::default(), Format::new().set_bold());
+    let (mut formats, plain, bold) = (HashMap::default(), Format::new(), Format::new().set_bold());
     let (mut row, mut widths) = (0, Vec::<usize>::new());
     for frame in &sheet.rows {
         cancellation.check()?;
@@ -77,7 +86,9 @@ fn write_sheet(sheet: &Sheet, worksheet: &mut Worksheet, cancellation: &Cancella
         let mut input = Reader(&bytes);
         while !input.0.is_empty() {
             let is_header = sheet.has_header && row == 0;
+            let mut xml_bytes = ROW_TAGS;
             for (index, cell) in read_row(&mut input).enumerate() {
+                xml_bytes += xml_size(cell);
                 if index == MAX_COLUMNS {
                     return Err(failed(XlsxError::RowColumnLimitError));
                 }
@@ -88,6 +99,9 @@ fn write_sheet(sheet: &Sheet, worksheet: &mut Worksheet, cancellation: &Cancella
                 let column = index as u16;
                 match cell {
                     SheetCell::Empty => continue,
+                    SheetCell::Text(text) if false_escapes(text).next().is_some() => {
+                        write_in_runs(worksheet, (row, column), text, if is_header { &bold } else { &plain })
+                    }
                     SheetCell::Text(name) if is_header => {
                         worksheet.write_string_with_format(row, column, name, &bold)
                     }
@@ -103,6 +117,7 @@ fn write_sheet(sheet: &Sheet, worksheet: &mut Worksheet, cancellation: &Cancella
                 }
                 .map_err(failed)?;
             }
+            space.grow(xml_bytes as u64)?;
             row += 1;
         }
     }
@@ -115,6 +130,40 @@ fn write_sheet(sheet: &Sheet, worksheet: &mut Worksheet, cancellation: &Cancella
         worksheet.set_freeze_panes(1, 0).map_err(failed)?;
     }
     Ok(())
+}
+
+/// About how many bytes `cell` takes in the temporary file.
+fn xml_size(cell: SheetCell<'_>) -> usize {
+    match cell {
+        SheetCell::Empty => 0,
+        SheetCell::Text(text) => r#"<c r="A1048576" t="inlineStr"><is><t></t></is></c>"#.len() + text.len(),
+        _ => r#"<c r="A1048576" s="1"><v></v></c>"#.len() + cell.width(),
+    }
+}
+
+/// Where each `_xHHHH` of `text` ends that a control character follows. The library writes that as `_xHHHH_`, whose
+/// first `_` would make the text before it an escape too.
+fn false_escapes(text: &str) -> impl Iterator<Item = usize> {
+    let is_escaped = |next| matches!(next, '\0'..='\x08' | '\x0B'..='\x1F' | '\u{FFFE}' | '\u{FFFF}');
+    text.match_indices('_').filter_map(move |(start, _)| {
+        let (digits, rest) = text[start..].strip_prefix("_x")?.split_at_checked(4)?;
+        let is_false = digits.bytes().all(|digit| digit.is_ascii_hexdigit()) && rest.starts_with(is_escaped);
+        is_false.then_some(text.len() - rest.len())
+    })
+}
+
+/// Writes `text` as rich text with a new run at each of its [`false_escapes`], since each run is decoded by itself.
+fn write_in_runs<'w>(
+    worksheet: &'w mut Worksheet,
+    (row, column): (u32, u16),
+    text: &str,
+    format: &Format,
+) -> Result<&'w mut Worksheet, XlsxError> {
+    let mut start = 0;
+    let runs = false_escapes(text)
+        .chain([text.len()])
+        .map(|end| (format, &text[std::mem::replace(&mut start, end)..end]));
+    worksheet.write_rich_string(row, column, &Vec::from_iter(runs))
 }
 
 fn number_format(style: NumberStyle) -> Format {
@@ -136,10 +185,10 @@ fn failure(Sheet { owner, .. }: &Sheet, cause: XlsxError) -> RunError {
                 .help("choose the columns with `mapping` and `include_unmapped: false`")
         }
         XlsxError::MaxStringLengthExceeded => RunError::io(format!(
-            "{owner} has a column whose name is longer than a cell's limit of 32767 UTF-16 units"
+            "{owner} has a column's name, or a text with escapes, that is longer than a cell's limit of 32767 UTF-16 units"
         ))
         .code("E436")
-        .help("rename it with `mapping`"),
+        .help("rename the column with `mapping`, or shorten the text"),
         cause @ (XlsxError::TempFileError(..) | XlsxError::IoError(_)) => {
             RunError::transient(format!("{owner} cannot write its workbook: {cause}"))
                 .help("check the spill folder, or choose another with `--spill-dir`")

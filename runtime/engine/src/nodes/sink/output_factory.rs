@@ -154,7 +154,11 @@ impl<'r> OutputFactory<'r> {
                 Ok(())
             }
             None if files.write_meta => paths.try_for_each(|path| {
-                ledger.check_protected(&self.sidecar_owner(), OutputKind::Auxiliary, &sidecar_path(path))
+                ledger.check_protected(
+                    &sidecar_owner(&self.node.name),
+                    OutputKind::Auxiliary,
+                    &sidecar_path(path),
+                )
             }),
             None => Ok(()),
         }
@@ -196,7 +200,7 @@ impl<'r> OutputFactory<'r> {
         let reserve = || self.files.map(|files| self.run.ledger.open(self.request(files, path))).transpose();
         if self.sheet.is_some() && !self.fans_out() {
             let written = self.files.map_or("-", |files| &files.path.written);
-            return self.sheet_of(self.run.workbooks.join(written, reserve)?);
+            return self.sheet_of(self.run.workbooks.join(written, &self.node.name, reserve)?);
         }
         reserve()?.map_or_else(|| Ok(Output::Printed(ByteLog::new(&self.run.memory))), |file| self.own(file))
     }
@@ -206,7 +210,7 @@ impl<'r> OutputFactory<'r> {
         if self.sheet.is_none() {
             return Ok(Output::File(file));
         }
-        self.sheet_of(Workbook::of_one_sheet(Some(file)))
+        self.sheet_of(Workbook::of_one_sheet(&self.node.name, Some(file)))
     }
 
     fn sheet_of(&self, workbook: Arc<Workbook>) -> Result<Output> {
@@ -244,18 +248,20 @@ impl<'r> OutputFactory<'r> {
         }
     }
 
-    fn sidecar_owner(&self) -> String {
-        format!("the sidecar of {}", self.owner)
-    }
-
     /// Hands over a complete output, and writes its sidecar.
     pub fn finish(&self, output: Output, totals: Totals) -> Result<()> {
+        self.finish_as(&self.node.name, output, totals)
+    }
+
+    /// `sink` is the one that stands for the file.
+    fn finish_as(&self, sink: &str, output: Output, totals: Totals) -> Result<()> {
         let staged = match output {
             Output::File(staged) => staged,
             Output::Sheet(sheet) => {
                 let format = self.sheet.expect("only an xlsx sink opens a sheet");
+                let sink = sheet.workbook.sink.clone();
                 let file = sheet.finish(self.run, self.node, format, totals)?;
-                return file.map_or(Ok(()), |(output, totals)| self.finish(output, totals));
+                return file.map_or(Ok(()), |(output, totals)| self.finish_as(&sink, output, totals));
             }
             Output::Printed(bytes) => {
                 self.run.printed.add(self.node.declared, bytes);
@@ -266,15 +272,19 @@ impl<'r> OutputFactory<'r> {
         let totals = Totals { bytes: staged.finish_records(totals.records)?, ..totals };
         if let Some(files) = self.files.filter(|files| files.write_meta) {
             let mut sidecar = self.run.ledger.open_auxiliary(
-                &self.sidecar_owner(),
+                &sidecar_owner(sink),
                 &sidecar_path(&written),
                 files.creation,
             )?;
-            sidecar.write(sidecar::text(self.run, &self.node.name, &written, totals).as_bytes())?;
+            sidecar.write(sidecar::text(self.run, sink, &written, totals).as_bytes())?;
             sidecar.finish()?;
         }
         Ok(())
     }
+}
+
+fn sidecar_owner(sink: &str) -> String {
+    format!("the sidecar of sink `{sink}`")
 }
 
 /// How many of the components of `path` leave the directory before them.

@@ -65,6 +65,7 @@ fn write(run: &Run<'_>, sheets: &[Sheet], output: Output) -> Result<Output> {
     let written = run.options.connectors()?.workbook_writer()?.write(
         sheets,
         &scratch,
+        &run.memory.disk_share(),
         &run.options.cancellation,
         &mut out,
     );
