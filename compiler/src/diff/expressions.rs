@@ -279,7 +279,7 @@ impl Translator<'_> {
         scope.loops.pop().into_iter().chain(inner).collect()
     }
 
-    fn system(&mut self, system: &System) -> TermId {
+    pub fn system(&mut self, system: &System) -> TermId {
         match system {
             System::PipelineName => self.literal(&self.plan.name.as_str().into()),
             // The one way in which the name of a node reaches an output.

@@ -2,12 +2,14 @@
 
 use clinker_plan::analysis::columns::copied_from;
 use clinker_plan::combine::{Combine, CombineColumn};
+use clinker_plan::database::{Engine, Selection, sql};
 use clinker_plan::document::Envelope;
+use clinker_plan::expr::System;
 use clinker_plan::node::{Route, Transform};
 use clinker_plan::operators::{Aggregate, GroupScope, Reshape, Window};
 use clinker_plan::schema::SortKey;
 use clinker_plan::source::{Files, Origin, Source};
-use clinker_plan::{Node, NodeId, NodeKind, Plan, Slot, Value};
+use clinker_plan::{Deferred, Node, NodeId, NodeKind, Plan, Slot, Value};
 
 use super::expressions::{Records, Scope, Translator, Writes};
 use super::terms::{At, TermId, Terms};
@@ -81,6 +83,18 @@ impl Translator<'_> {
             && (rows.condition.is_some() || rows.bounds.is_some())
         {
             settings.push(self.key("where_condition", format!("{:?}", (&rows.condition, &rows.bounds)), []));
+        }
+        if let Origin::Database(rows) = &source.origin {
+            let query = if let Selection::Query(query) = &rows.rows { Some(query) } else { None };
+            for text in query.into_iter().chain(&rows.condition).map(Deferred::to_string) {
+                for name in sql::named_parameters(&text, Engine::Postgres) {
+                    settings.push(self.system(&System::Var(text[name].into())));
+                }
+            }
+        }
+        if let Origin::Rest { api, .. } = &source.origin {
+            let request = (&api.request.query, &api.request.body, api.max_records);
+            settings.push(self.key("query", format!("{request:?}"), []));
         }
         if let Some(files) = source.files()
             && choice_of_files(files) != choice_of_files(&Files::all(files.matcher.clone()))

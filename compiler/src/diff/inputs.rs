@@ -1,35 +1,44 @@
 //! What changes for the supplier of an input.
 
-use clinker_plan::source::{Files, Origin, ReadFormat, Source, SourceColumn};
-use clinker_plan::{Deferred, Location, Node, NodeKind};
+use clinker_plan::conversion::{Conversion, DateForms};
+use clinker_plan::database::Selection;
+use clinker_plan::source::{Files, Matcher, OnUnmapped, Origin, ReadFormat, Source, SourceColumn};
+use clinker_plan::{Deferred, Location, Plan};
 
-use super::{Changes, Class};
+use super::{Changes, Class, with_defaults};
 
 /// The paths or the table that `source` reads.
-pub fn place(source: &Source) -> String {
+pub fn place(plan: &Plan, source: &Source) -> String {
+    let filled = |place: &Deferred| with_defaults(plan, place);
     match &source.origin {
         Origin::Bytes { location, .. } => match &**location {
-            Location::Files(files) => format!("{:?}", files.matcher),
+            Location::Files(Files { matcher: Matcher::Regex { pattern, recursive }, .. }) => {
+                format!("{} {recursive}", filled(pattern))
+            }
+            Location::Files(files) => {
+                format!("{:?}", Vec::from_iter(files.matcher.paths().iter().map(filled)))
+            }
             Location::StandardStream => "-".to_owned(),
         },
-        Origin::Database(rows) => format!("{:?}", rows.rows),
+        Origin::Database(rows) => match &rows.rows {
+            Selection::Table(text) | Selection::Query(text) => filled(text),
+        },
         Origin::Rest { api, .. } => format!("{:?}", (&api.request.url, &api.datasource)),
         Origin::Generated(_) => String::new(),
     }
 }
 
-pub fn compare(old: Option<&Node>, new: Option<&Node>, changes: &mut Changes<'_>) {
+pub fn compare(old: Option<(&Plan, &Source)>, new: Option<(&Plan, &Source)>, changes: &mut Changes<'_>) {
     let mut add = |is_required, field| match is_required {
         true => changes.add(Class::Breaking, "input_required", field),
         false => changes.add(Class::Compatible, "input_relaxed", field),
     };
-    let (Some(NodeKind::Source(old)), Some(NodeKind::Source(new))) =
-        (old.map(|node| &node.kind), new.map(|node| &node.kind))
-    else {
+    let (Some((old_plan, old)), Some((new_plan, new))) = (old, new) else {
         return add(new.is_some(), None);
     };
-    let has_moved = place(old) != place(new) || server(old) != server(new);
-    if has_moved || layout(old) != layout(new) || moves_a_field(old, new) {
+    let has_moved = place(old_plan, old) != place(new_plan, new) || server(old) != server(new);
+    let rejects_more = new.on_unmapped == OnUnmapped::Reject && old.on_unmapped != OnUnmapped::Reject;
+    if has_moved || rejects_more || layout(old) != layout(new) || moves_a_field(old, new) {
         add(true, None);
     } else if settings(old) != settings(new) {
         add(false, None);
@@ -57,7 +66,7 @@ pub fn compare(old: Option<&Node>, new: Option<&Node>, changes: &mut Changes<'_>
     }
 }
 
-/// Whether `new` refuses a value that `old` takes, by its presence, its type, its place or its `enum`.
+/// Whether `new` refuses a value that `old` takes, by its presence, its type, its place or its `enum`, or reads it otherwise.
 fn is_stricter(new: &SourceColumn, old: &SourceColumn) -> bool {
     let takes_null = |column: &SourceColumn| column.conversion.nullable && !column.required;
     let drops_a_member = new.allowed.as_ref().is_some_and(|members| {
@@ -67,6 +76,15 @@ fn is_stricter(new: &SourceColumn, old: &SourceColumn) -> bool {
         || (takes_null(old) && !takes_null(new))
         || (new.conversion.ty, new.multiple, &new.bytes) != (old.conversion.ty, old.multiple, &old.bytes)
         || drops_a_member
+        || notation(&new.conversion) != notation(&old.conversion)
+        || (old.default.is_some() && new.default.is_some() && new.default != old.default)
+}
+
+/// What decides which value a text stands for.
+fn notation(conversion: &Conversion) -> impl PartialEq {
+    let Conversion { zone, dates, day_order, scale, implied_decimals, separators, .. } = conversion;
+    let format = if let DateForms::Only(format) = dates { Some(format) } else { None };
+    (zone, format, day_order, scale, implied_decimals, separators)
 }
 
 /// Which database `source` reads, if it reads one.

@@ -11,7 +11,9 @@ pub mod report;
 mod side;
 mod terms;
 
-use clinker_plan::{Node, NodeId, NodeKind};
+use std::convert::Infallible;
+
+use clinker_plan::{Deferred, Node, NodeId, NodeKind, Plan};
 
 use self::expressions::Records;
 pub use self::side::{Side, Whereabouts};
@@ -45,17 +47,21 @@ pub enum Class {
 
 /// The changes from `old` to `new`. A side that is `None` has no nodes.
 pub fn diff(old: Option<&Side>, new: Option<&Side>) -> Vec<Change> {
-    let sources = pairs(old, new, |node| {
-        if let NodeKind::Source(source) = &node.kind { Some(inputs::place(source)) } else { None }
+    let sources = pairs(old, new, |plan, node| {
+        if let NodeKind::Source(source) = &node.kind { Some(inputs::place(plan, source)) } else { None }
     });
-    let sinks = pairs(old, new, |node| {
-        if let NodeKind::Sink(sink) = &node.kind { Some(outputs::place(sink)) } else { None }
+    let sinks = pairs(old, new, |plan, node| {
+        if let NodeKind::Sink(sink) = &node.kind { Some(outputs::place(plan, sink)) } else { None }
     });
     let pipeline = new.or(old).map_or("", |side| &side.plan.name);
     let mut changes = Changes { pipeline, target: String::new(), all: Vec::new() };
     for &(before, after) in &sources {
         changes.aim_at(before, after);
-        inputs::compare(before.map(|(_, node)| node), after.map(|(_, node)| node), &mut changes);
+        let [before, after] = [old.zip(before), new.zip(after)].map(|found| {
+            let (side, (_, node)) = found?;
+            if let NodeKind::Source(source) = &node.kind { Some((&side.plan, &**source)) } else { None }
+        });
+        inputs::compare(before, after, &mut changes);
     }
     let mut terms = Terms::default();
     let versions = old.zip(new).map(|(old, new)| {
@@ -86,22 +92,34 @@ type Pair<'p> = (Option<(NodeId, &'p Node)>, Option<(NodeId, &'p Node)>);
 fn pairs<'p>(
     old: Option<&'p Side>,
     new: Option<&'p Side>,
-    place: fn(&Node) -> Option<String>,
+    place: fn(&Plan, &Node) -> Option<String>,
 ) -> Vec<Pair<'p>> {
     let nodes = |side: Option<&'p Side>| {
-        side.into_iter().flat_map(|side| side.plan.nodes()).filter(move |(_, node)| place(node).is_some())
+        side.into_iter().flat_map(move |side| {
+            side.plan.nodes().filter(move |(_, node)| place(&side.plan, node).is_some())
+        })
     };
     let (mut pairs, mut left): (Vec<Pair<'p>>, Vec<_>) =
         (nodes(old).map(|node| (Some(node), None)).collect(), nodes(new).collect());
-    let keys: [&dyn Fn(&Node) -> Option<String>; 2] = [&|node| Some(node.name.to_string()), &place];
+    let keys: [fn(&Plan, &Node) -> Option<String>; 2] = [|_, node| Some(node.name.to_string()), place];
     for key in keys {
+        let key = |side: Option<&Side>, node: &Node| key(&side?.plan, node);
         for (before, after) in pairs.iter_mut().filter(|(_, after)| after.is_none()) {
-            let wanted = before.and_then(|(_, node)| key(node)).filter(|key| !key.is_empty());
-            *after = left.iter().position(|(_, node)| key(node) == wanted).map(|at| left.remove(at));
+            let wanted = before.and_then(|(_, node)| key(old, node)).filter(|key| !key.is_empty());
+            *after = left.iter().position(|(_, node)| key(new, node) == wanted).map(|at| left.remove(at));
         }
     }
     pairs.extend(left.into_iter().map(|node| (None, Some(node))));
     pairs
+}
+
+/// A path or a table's name, with each `{vars.NAME}` that has a default filled in.
+fn with_defaults(plan: &Plan, place: &Deferred) -> String {
+    let Ok(filled) = place.bind(|name| {
+        let variable = plan.vars.iter().find(|variable| *variable.name == *name && !variable.required);
+        Ok::<_, Infallible>(variable.map(|variable| variable.default.to_string()))
+    });
+    filled.to_string()
 }
 
 /// One side, and the records on each of its ports.

@@ -7,25 +7,26 @@ use clinker_plan::checks::Rule;
 use clinker_plan::database::Load;
 use clinker_plan::sink::{Destination, Incoming, LineStyle, OutputColumn, Sink, WriteFormat};
 use clinker_plan::url::shown;
-use clinker_plan::{Deferred, Location, Name, Node, NodeId, NodeKind, Slot, Type};
+use clinker_plan::{Deferred, Location, Name, Node, NodeId, NodeKind, Plan, Slot, Type};
 
 use super::expressions::{Records, Translator, Writes};
 use super::flow::{field, sort_key};
 use super::terms::{TermId, Terms};
-use super::{Changes, Class, Version};
+use super::{Changes, Class, Version, with_defaults};
 
 /// The name under which all the carried columns count as one.
 const CARRIED: &str = "*";
 
 /// The path or the table that `sink` writes.
-pub fn place(sink: &Sink) -> String {
-    match &sink.destination {
+pub fn place(plan: &Plan, sink: &Sink) -> String {
+    let written = match &sink.destination {
         Destination::Bytes(output) => {
             output.location.files().map_or("-".to_owned(), |files| files.path.written.clone())
         }
         Destination::Database(target) => target.table().map(Deferred::to_string).unwrap_or_default(),
         Destination::Assert(_) => String::new(),
-    }
+    };
+    with_defaults(plan, &Deferred::from(&*written).with_parameters())
 }
 
 /// One side's sink.
@@ -54,7 +55,8 @@ pub fn compare(
     terms: &mut Terms,
     changes: &mut Changes<'_>,
 ) {
-    let (side, old, new) = (new.0.side, Output::new(old, terms), Output::new(new, terms));
+    let (earlier, side, old, new) =
+        (old.0.side, new.0.side, Output::new(old, terms), Output::new(new, terms));
     let cause = |old, new| terms.first_difference(old, new).and_then(|site| side.locate(site));
     let has_same_rows = terms.are_same_value(old.records.rows, new.records.rows);
     if !has_same_rows {
@@ -96,8 +98,9 @@ pub fn compare(
         changes.add(class(is_positional), "columns_reordered", None);
     }
 
-    if place(old.sink) != place(new.sink) {
-        changes.add_values("path_changed", None, &shown(&place(old.sink)), &shown(&place(new.sink)));
+    let (before, after) = (place(&earlier.plan, old.sink), place(&side.plan, new.sink));
+    if before != after {
+        changes.add_values("path_changed", None, &shown(&before), &shown(&after));
     }
     let [before, after] = [&old, &new].map(|output| output.settings(&steady));
     if before != after || !terms.are_same_tree(old.tests, new.tests) {

@@ -58,6 +58,12 @@ fn against(name: &str, paths: &[PathBuf], args: &Diff) -> Result<Vec<Change>> {
     }
     // The search passes over hidden and ignored files, which Git may hold all the same.
     present.extend(earlier.iter().filter(|path| project::is_pipeline_file(path)).cloned());
+    if let Some(path) = args.paths.first().filter(|_| earlier.is_empty() && present.is_empty()) {
+        let message = format!("`{}` has no pipeline, here or in `{name}`", path.display());
+        let help =
+            "a module or a composition is compared as part of its pipelines, so name those or their folder";
+        return Err(RunError::config(message).help(help));
+    }
     let mut changes = Vec::new();
     for path in earlier.union(&present) {
         let compile = |reader: Reader| {
