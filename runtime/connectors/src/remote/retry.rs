@@ -26,6 +26,15 @@ impl Failure {
     pub fn transient(cause: impl Into<String>) -> Self {
         Self::Transient { cause: cause.into(), retry_after: None }
     }
+
+    /// The error with which a run stops, once no attempt is left.
+    #[cfg(any(feature = "object-store", feature = "sftp"))]
+    pub fn into_error(self) -> RunError {
+        match self {
+            Self::Permanent(error) => error,
+            Self::Transient { cause, .. } => RunError::io(cause).code("E767"),
+        }
+    }
 }
 
 impl From<RunError> for Failure {

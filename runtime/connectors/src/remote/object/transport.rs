@@ -104,10 +104,7 @@ impl Fault {
     }
 
     pub fn into_error(self) -> RunError {
-        match Failure::from(self) {
-            Failure::Permanent(error) => error,
-            Failure::Transient { cause, .. } => RunError::io(cause).code("E767"),
-        }
+        Failure::from(self).into_error()
     }
 }
 
