@@ -203,11 +203,9 @@ impl<'a> Reading<'a> {
 
     /// Whether an input field that no column reads is carried. It may stop the run instead.
     pub fn carries(&self, field: &str, line: u64) -> Result<bool> {
-        // A job carries nothing, and may read an XML attribute that has the name of a child.
-        if self.source.reads_from_path(field) || self.source.text.verbatim {
-            return Ok(false);
-        }
-        if let Some(column) = self.source.columns.iter().find(|column| &*column.name == field) {
+        if !self.ignores(field)
+            && let Some(column) = self.source.columns.iter().find(|column| &*column.name == field)
+        {
             let cause = format!(
                 "the column `{field}` is read from `{}`, but the input also has a field called `{field}`",
                 column.input
@@ -220,9 +218,15 @@ impl<'a> Reading<'a> {
         self.carries_undeclared(field, line)
     }
 
+    /// A folder's value wins over a field. A job carries nothing, and may read an XML attribute that has the name of a child.
+    fn ignores(&self, field: &str) -> bool {
+        self.source.reads_from_path(field) || self.source.text.verbatim
+    }
+
     /// Like [`carries`](Self::carries), for a field whose name no column has.
     pub fn carries_undeclared(&self, field: &str, line: u64) -> Result<bool> {
         match self.source.on_unmapped {
+            _ if self.ignores(field) => Ok(false),
             OnUnmapped::Carry => Ok(true),
             OnUnmapped::Drop => Ok(false),
             OnUnmapped::Reject => Err(self

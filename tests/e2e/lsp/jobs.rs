@@ -47,7 +47,7 @@ fn plugins_options_values_data_sets_and_columns_are_completed() {
     offers(&mut changed("  LocalFile {", "  Con‸\n  LocalFile {"), &["Console", "Jdbc", "!FakeSource"]);
     offers(
         &mut changed("path = out", "path = out\n    ‸"),
-        &["batch_size", "!path", "!compress_codec", "!type"],
+        &["batch_size", "compress_codec", "!path", "!type"],
     );
     offers(&mut changed("path = out", "path = out\n    data_save_mode = \"‸"), &["DROP_DATA"]);
     offers(&mut changed("[priced]", "[‸"), &["stock", "priced"]);
