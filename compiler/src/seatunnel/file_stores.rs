@@ -120,7 +120,7 @@ fn s3_keys(config: Setting<'_>, report: &mut Report) -> Vec<(String, Deferred)> 
             ),
             None => report.add(
                 name.diagnostic(Code::W800, format!("the property `{text}` is ignored"))
-                    .did_you_mean(text, known.into_iter()),
+                    .did_you_mean(text, known),
             ),
         }
     }

@@ -62,9 +62,9 @@ impl Reader {
                 span: item.span(),
             })
         };
-        let tables = self
+        let tables: Option<Vec<_>> = self
             .value(parent, key, "an array of tables", |value| value.as_array()?.iter().map(table).collect());
-        tables.unwrap_or_else(Vec::new).into_iter().map(|table| self.checked(table, known)).collect()
+        tables.unwrap_or_default().into_iter().map(|table| self.checked(table, known)).collect()
     }
 
     /// Accepts the table `key` whatever it holds, with a warning that it has no effect.

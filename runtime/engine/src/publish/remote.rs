@@ -23,8 +23,10 @@ struct RemoteStager {
     /// What the name of each local file starts with.
     spill_prefix: PathBuf,
     /// By the local file.
-    uploads: Mutex<HashMap<PathBuf, Arc<Mutex<Box<dyn Upload>>>>>,
+    uploads: Mutex<HashMap<PathBuf, SharedUpload>>,
 }
+
+type SharedUpload = Arc<Mutex<Box<dyn Upload>>>;
 
 impl Ledger {
     /// Lets it write to the URLs that the run mounts.

@@ -119,7 +119,8 @@ fn proxies(environment: impl Fn(&str) -> Option<String>) -> Result<Vec<Proxy>> {
             .find_map(|name| environment(name).filter(|text| !text.is_empty()))
     };
     let exempt = variable("NO_PROXY").and_then(|hosts| NoProxy::from_string(&hosts));
-    let kinds: [(&str, fn(String) -> reqwest::Result<Proxy>); 3] =
+    type Kind = fn(String) -> reqwest::Result<Proxy>;
+    let kinds: [(&str, Kind); 3] =
         [("HTTPS_PROXY", Proxy::https), ("HTTP_PROXY", Proxy::http), ("ALL_PROXY", Proxy::all)];
     let named = kinds.into_iter().filter_map(|(name, kind)| Some((name, kind(variable(name)?))));
     named

@@ -116,8 +116,8 @@ impl HybridDecoder {
 /// `input` has at least the bytes of all the `groups`.
 fn unpack<const WIDTH: usize>(input: &[u8], groups: &mut [[u32; GROUP]]) {
     #[cfg(target_arch = "x86_64")]
-    // SAFETY: the processor has AVX2.
     let done = if WIDTH <= 25 && clinker_columns::cpu::has_avx2() {
+        // SAFETY: the processor has AVX2.
         unsafe { unpack_avx2::<WIDTH>(input, groups) }
     } else {
         0

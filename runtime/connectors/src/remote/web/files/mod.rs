@@ -52,7 +52,7 @@ struct FoundFile {
 #[derive(Clone)]
 enum Content {
     /// Each opening has buffers of its own.
-    Ranged(PinnedResource),
+    Ranged(Box<PinnedResource>),
     Whole(Arc<dyn OpenFile>),
 }
 
@@ -113,7 +113,7 @@ async fn examine(resource: &Resource) -> Result<Option<FoundFile>, Failure> {
         && described.has_validator()
     {
         let content = match resource.pinned(&described) {
-            Some(pinned) => Content::Ranged(pinned),
+            Some(pinned) => Content::Ranged(Box::new(pinned)),
             None => Content::Whole(StreamedFile::open(resource.clone(), described.clone())),
         };
         return Ok(Some(FoundFile::new(&described, content)));
@@ -123,7 +123,7 @@ async fn examine(resource: &Resource) -> Result<Option<FoundFile>, Failure> {
     if matches!(response.status(), StatusCode::PARTIAL_CONTENT | StatusCode::RANGE_NOT_SATISFIABLE) {
         let described = Description::of(&response);
         if let Some(pinned) = resource.pinned(&described) {
-            return Ok(Some(FoundFile::new(&described, Content::Ranged(pinned))));
+            return Ok(Some(FoundFile::new(&described, Content::Ranged(Box::new(pinned)))));
         }
         response = resource.send(Method::GET, &[]).await?;
     }
@@ -162,7 +162,7 @@ impl Store for WebStore {
         let FoundFile { metadata: Metadata { len, modified, .. }, content } = self.find(key)?;
         Ok(Some(match content {
             Content::Ranged(pinned) => {
-                RangedFile::open(pinned, FileVersion { len, modified }, &self.transfers)
+                RangedFile::open(*pinned, FileVersion { len, modified }, &self.transfers)
             }
             Content::Whole(file) => file,
         }))
