@@ -18,7 +18,7 @@ mod trace;
 pub use clinker_columns::cancel::Cancellation;
 pub use clinker_columns::error::{Cause, Result, RunError, Status};
 pub use clinker_columns::log::TARGET as LOG_TARGET;
-pub use clinker_compiler::{Diagnostic, Options as CompileOptions};
+pub use clinker_compiler::{Diagnostic, Options as CompileOptions, Selection};
 pub use clinker_engine::Summary;
 pub use clinker_engine::context::{
     Artifact, ArtifactKind, ArtifactState, Event, Host, Meter, Options as RunOptions, Outcome, Phase,

@@ -1,7 +1,7 @@
 //! From a pipeline's files to diagnostics and a plan, as incremental queries.
 //!
 //! The modules are layers, and each uses only those before it: `diagnostic`, `db`, `model`, `config`, `cxl`, `nodes`,
-//! `composition`, `pipeline`, `seatunnel`, `lints`, `driver`, `diff`, `testing`, `manual`, `project`, `editor`.
+//! `composition`, `pipeline`, `overlay`, `seatunnel`, `lints`, `driver`, `diff`, `testing`, `manual`, `project`, `editor`.
 
 mod composition;
 pub mod config;
@@ -15,6 +15,7 @@ mod lints;
 pub mod manual;
 mod model;
 mod nodes;
+mod overlay;
 mod pipeline;
 pub mod project;
 mod seatunnel;
@@ -23,8 +24,8 @@ pub mod testing;
 mod tests;
 
 pub use db::{
-    Database, FirstFile, Options, ParquetReader, Reader, Unit, Unsaved, is_composition, is_job, is_module,
-    portable,
+    Database, FirstFile, Options, ParquetReader, Selection, Tree, Unit, Unsaved, is_composition, is_job,
+    is_module, portable,
 };
 pub use diagnostic::Diagnostic;
 pub use driver::{

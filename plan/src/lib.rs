@@ -36,6 +36,7 @@ pub mod message;
 pub mod names;
 pub mod node;
 pub mod operators;
+pub mod overlays;
 pub mod parquet;
 pub mod partition;
 mod pipeline;

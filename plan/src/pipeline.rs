@@ -5,6 +5,7 @@ use std::num::NonZeroUsize;
 use serde::{Deserialize, Serialize};
 
 use crate::incremental::StateSettings;
+use crate::overlays::Overlays;
 use crate::{Deferred, Node, NodeId, Place, Schema, Variable, errors};
 
 /// A checked pipeline.
@@ -13,8 +14,9 @@ pub struct Plan {
     pub name: String,
     /// The names of the files compiled, which a [`Place`] points into. The first is the pipeline's.
     pub files: Vec<String>,
-    /// BLAKE3 of the pipeline file as written.
+    /// BLAKE3 of the pipeline file as written, followed by each of its overlays.
     pub source_hash: [u8; 32],
+    pub overlays: Overlays,
     pub settings: Settings,
     /// `$vars`, which the command line may replace.
     pub vars: Vec<Variable>,

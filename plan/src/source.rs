@@ -150,6 +150,8 @@ pub struct Correlation {
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Files {
     pub matcher: Matcher,
+    /// Whether it is a resource, whose path starts at the workspace and not at the input base.
+    pub is_resource: bool,
     /// For the paths that are URLs.
     pub connection: StoreConnection,
     pub exclude: Vec<Deferred>,
@@ -172,6 +174,7 @@ impl Files {
     pub fn all(matcher: Matcher) -> Self {
         Self {
             matcher,
+            is_resource: false,
             connection: StoreConnection::default(),
             exclude: Vec::new(),
             path_columns: PathColumns::None,

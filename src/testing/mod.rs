@@ -96,7 +96,7 @@ pub fn run(files: &[PathBuf], options: &TestOptions) -> Result<TestReport> {
     let mut session = Session { options, report: TestReport::default(), coverage: BTreeMap::new() };
     files.iter().try_for_each(|file| session.file(file))?;
     let Session { mut report, coverage, .. } = session;
-    report.diagnostics = project::merged(&report.diagnostics);
+    report.diagnostics = Diagnostic::merged(&report.diagnostics);
     if report.tests.is_empty() && !report.diagnostics.iter().any(Diagnostic::is_error) {
         let help = "the tests of `NAME.yaml` are listed under `tests` in `NAME.test.yaml`";
         return Err(RunError::config("found no test").code("E860").help(help));
@@ -112,11 +112,18 @@ struct Session<'a> {
     coverage: BTreeMap<Uncovered, bool>,
 }
 
-/// The tested file, compiled with one set of parameters.
+/// The tested file, compiled with one set of parameters or for one channel.
 struct Variant {
+    channel: Option<String>,
     config: Vec<(String, Value)>,
     program: Program,
     points: Vec<testing::CoveragePoint>,
+}
+
+impl Variant {
+    fn serves(&self, test: &Test) -> bool {
+        (&self.channel, &self.config) == (&test.channel, &test.config)
+    }
 }
 
 impl Session<'_> {
@@ -137,7 +144,7 @@ impl Session<'_> {
         let mut edits = Vec::new();
         for test in tests {
             let variant =
-                variants.iter().find(|variant| variant.config == test.config).expect("each test is compiled");
+                variants.iter().find(|variant| variant.serves(test)).expect("each test is compiled");
             let outcome = run::run(&variant.program, test, &relative(path), &options.run);
             self.note_coverage(variant, &outcome.covered);
             let differences = compare::differences(test, &outcome);
@@ -164,18 +171,20 @@ impl Session<'_> {
     /// The variants that `tests` need. `None` if one has an error, which is then reported.
     fn compile<'t>(&mut self, tested: &Path, tests: impl Iterator<Item = &'t Test>) -> Option<Vec<Variant>> {
         let mut variants = Vec::<Variant>::new();
-        for Test { config, .. } in tests {
-            if variants.iter().any(|variant| variant.config == *config) {
+        for test @ Test { config, channel, .. } in tests {
+            if variants.iter().any(|variant| variant.serves(test)) {
                 continue;
             }
             let database = Database::over(self.options.unsaved.clone());
-            let unit = database.unit_of_any(tested, (self.options.configure)(tested), config);
+            let mut options = (self.options.configure)(tested);
+            options.selection.channel = channel.clone().or(options.selection.channel);
+            let unit = database.unit_of_any(tested, options, config);
             let Compilation { diagnostics, program, .. } = database.compile(unit).into();
             self.report.diagnostics.extend(diagnostics.into_iter().filter(Diagnostic::is_error));
             let program = program?;
             let points =
                 if self.options.measures_coverage { database.coverage_points(unit) } else { Vec::new() };
-            variants.push(Variant { config: config.clone(), program, points });
+            variants.push(Variant { channel: channel.clone(), config: config.clone(), program, points });
         }
         Some(variants)
     }

@@ -13,7 +13,7 @@ const LAYERS: &[(&str, &str)] = &[
         "plan/src",
         "ids level decimal types type_set timestamp value given cell schema deferred url remote creation location names hidden suggest units builtin \
          errors dialect conversion generate exclusion expr database incremental partition folder message assertions combine \
-         operators checks document json_path rest source parquet sink file_names node pipeline analysis container",
+         operators checks document json_path rest source parquet sink file_names node overlays pipeline analysis container",
     ),
     (
         "semantics/src",
@@ -21,7 +21,7 @@ const LAYERS: &[(&str, &str)] = &[
     ),
     (
         "compiler/src",
-        "diagnostic db model config cxl nodes composition pipeline seatunnel lints driver diff testing manual project \
+        "diagnostic db model config cxl nodes composition pipeline overlay seatunnel lints driver diff testing manual project \
          editor",
     ),
     ("runtime/columns/src", "sync usage cpu error log cancel batch memory order"),
@@ -41,7 +41,7 @@ const LAYERS: &[(&str, &str)] = &[
     ("lsp/src", "documents capabilities diagnostics tools samples requests slow server"),
     (
         "src/bin/clinker",
-        "allocator args output summary terminal machine vars_file compile eval init manual check diff format describe run state preview test tools",
+        "allocator args output summary terminal machine vars_file compile eval init manual check channels diff format describe run state preview test tools",
     ),
 ];
 

@@ -5,17 +5,17 @@ use std::sync::Arc;
 
 use foldhash::HashMap;
 
-use super::{FILE, INPUT_PORT, REQUIRED, ROOT, SIGNATURE, parameters};
+use super::{FILE, INPUT_PORT, ROOT, SIGNATURE, parameters};
 use crate::config::{Document, Setting, validate};
-use crate::db::{self, Db, Disk, File, Unit, portable, yaml_errors};
+use crate::db::{self, Db, File, Unit, portable, yaml_errors};
 use crate::diagnostic::{Code, Diagnostic, Loc, Owner, listed};
 use crate::model::Report;
 use crate::nodes::{NODE, call, columns};
 
 /// The composition files that a pipeline uses, directly or not.
 pub struct Library<'db> {
-    db: &'db dyn Db,
-    unit: Unit,
+    pub db: &'db dyn Db,
+    pub unit: Unit,
     /// `None` for a file that is no valid composition.
     files: Vec<Option<Composition<'db>>>,
     found: Vec<File>,
@@ -108,8 +108,7 @@ impl<'db> Library<'db> {
                     self.uses.insert(at.clone(), index);
                 }
                 Err(Missing { message, help, others }) => {
-                    let from_caller =
-                        |path: &PathBuf| portable(&relative(self.db, disk, path, folder(caller.path)));
+                    let from_caller = |path: &PathBuf| disk.relative(self.db, path, folder(caller.path));
                     let others: Vec<_> = others.iter().map(from_caller).collect();
                     let diagnostic = Diagnostic::new(Code::E103, at.clone(), &*message).help(&*help);
                     report.add(diagnostic.expecting(written, others.iter().map(String::as_str)))
@@ -142,19 +141,20 @@ impl<'db> Library<'db> {
         if let Some(file) = existing(folder(caller.path).join(written)) {
             return Ok((file, usual));
         }
-        let file = match existing(options.workspace.join(written)) {
-            Some(file) => file,
-            None => db.file(&self.search(written)?),
+        let within = |workspace: &Path| match existing(workspace.join(written)) {
+            Some(file) => Ok(file),
+            None => self.search(workspace, written).map(|path| db.file(&path)),
         };
-        let stored =
-            portable(&relative(db, self.unit.disk(db), file.path(db), folder(self.unit.file(db).path(db))));
+        let file = within(&options.workspace)
+            .or_else(|missing| options.outer_workspace.as_deref().map_or(Err(missing), within))?;
+        let stored = self.unit.disk(db).relative(db, file.path(db), folder(self.unit.file(db).path(db)));
         report.variables.insert(note, stored.clone());
         Ok((file, stored))
     }
 
-    /// The only file below the workspace with the name that `written` ends in.
-    fn search(&self, written: &str) -> Result<PathBuf, Missing> {
-        let (workspace, name) = (&self.unit.options(self.db).workspace, Path::new(written).file_name());
+    /// The only file below `workspace` with the name that `written` ends in.
+    fn search(&self, workspace: &Path, written: &str) -> Result<PathBuf, Missing> {
+        let name = Path::new(written).file_name();
         let paths = self.unit.disk(self.db).walk(self.db, workspace);
         let is_composition = |path: &PathBuf| path.to_string_lossy().ends_with(".comp.yaml");
         let mut all: Vec<_> = paths.filter(|path| path.file_name() == name || is_composition(path)).collect();
@@ -229,16 +229,6 @@ fn check(composition: &Composition<'_>, report: &mut Report) -> bool {
         .get(SIGNATURE::inputs)
         .pairs()
         .for_each(|(_, port)| drop(columns::read(port.get(INPUT_PORT::schema), report)));
-    for (name, slot) in
-        signature.get(SIGNATURE::resources_schema).pairs().filter(|(_, slot)| slot.get(REQUIRED).flag())
-    {
-        let message = format!(
-            "the resource `{}` is required, but no call can bind one",
-            name.raw_text().unwrap_or_default()
-        );
-        report
-            .add(slot.get(REQUIRED).diagnostic(Code::E103, message).help("pass a `path` parameter instead"));
-    }
     let has_nodes = composition.nodes().items().next().is_some();
     if !has_nodes {
         let diagnostic = composition.nodes().key_diagnostic(Code::E111, "the composition has no nodes");
@@ -249,15 +239,4 @@ fn check(composition: &Composition<'_>, report: &mut Report) -> bool {
 
 fn folder(path: &Path) -> &Path {
     path.parent().unwrap_or(Path::new(""))
-}
-
-/// `path` relative to `base`.
-fn relative(db: &dyn Db, disk: Disk, path: &Path, base: &Path) -> PathBuf {
-    let (path, base) = (disk.resolve(db, path), disk.resolve(db, base));
-    let shared = path.components().zip(base.components()).take_while(|(a, b)| a == b).count();
-    base.components()
-        .skip(shared)
-        .map(|_| Component::ParentDir)
-        .chain(path.components().skip(shared))
-        .collect()
 }

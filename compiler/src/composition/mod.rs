@@ -1,12 +1,13 @@
 //! Compositions: files of nodes that a pipeline calls.
 //!
 //! A call is replaced by the nodes of its file when the graph is built, so nothing after that knows of it. The
-//! `library` finds the files, `parameters` gives a call its `$config`, and `ports` keeps from a body the
+//! `library` finds the files, `parameters` gives a call its `$config` and `resources` its files, and `ports` keeps from a body the
 //! columns that its ports do not declare.
 
 mod library;
 pub mod parameters;
 pub mod ports;
+pub mod resources;
 
 pub use self::library::{Composition, Library};
 use crate::config::{Key, NOTES, Shape, keys};
@@ -17,7 +18,7 @@ pub static FILE: Shape = Shape::Record(&[ROOT]);
 
 keys! { pub ROOT:
     _compose: Record(&[SIGNATURE]), required, "What a call gives, and what it gets.";
-    nodes: List(&Node), "The body: nodes of any type but `source`.";
+    nodes: List(&Node), "The body: nodes of any type. A source reads a `resource`.";
     ..NOTES;
 }
 
@@ -31,7 +32,7 @@ keys! { pub SIGNATURE:
         "The output ports: each a body node, its `node.port`, or an input port.";
     config_schema: Map(&Record(&[parameters::PARAMETER])), "The parameters, read as `$config.NAME`.";
     scoped_vars: Record(&[SCOPED_VARS]), "The caller's variables that the body may read.";
-    resources_schema: Map(&Record(&[RESOURCE])), "Resource slots, which no call can bind.";
+    resources_schema: Map(&Record(&[RESOURCE])), "The slots by which sources of the body read a file that the call chooses.";
 }
 
 keys! { pub INPUT_PORT:

@@ -64,11 +64,8 @@ pub fn bind(
     let bind = |(key, parameter): (Setting<'_>, Setting<'_>)| {
         let name = key.raw_text()?;
         let given = call.get(call::NODE_KEYS::config).pairs().find(|(own, _)| own.raw_text() == Some(name));
-        let value = given.map_or(Some(Value::Null), |(_, given)| {
-            let admitted = admit(given_value(given, parameter, enclosing, report)?, parameter);
-            let refuse = |cause| given.diagnostic(Code::E103, format!("the parameter `{name}` {cause}"));
-            admitted.map_err(|cause| report.add(refuse(cause).label(key.loc(), "declared here"))).ok()
-        });
+        let value = given
+            .map_or(Some(Value::Null), |(_, given)| argument(given, (key, parameter), enclosing, report));
         let default = value_for(parameter.get(PARAMETER::default), parameter).unwrap_or_default();
         if value == Some(Value::Null)
             && default.is_null()
@@ -86,6 +83,19 @@ pub fn bind(
         })
     };
     declared.pairs().filter_map(bind).collect()
+}
+
+/// The value that `given` gives the `parameter` that is declared under `key`, if it fits.
+pub fn argument(
+    given: Setting<'_>,
+    (key, parameter): (Setting<'_>, Setting<'_>),
+    enclosing: Option<&[Variable]>,
+    report: &mut Report,
+) -> Option<Value> {
+    let (name, admitted) =
+        (key.raw_text()?, admit(given_value(given, parameter, enclosing, report)?, parameter));
+    let refuse = |cause| given.diagnostic(Code::E103, format!("the parameter `{name}` {cause}"));
+    admitted.map_err(|cause| report.add(refuse(cause).label(key.loc(), "declared here"))).ok()
 }
 
 fn unset(call: Setting<'_>, name: &str, declared: Loc) -> Diagnostic<Loc> {

@@ -14,7 +14,7 @@ pub use document::Document;
 pub use job::slip_for;
 pub(crate) use keys::keys;
 pub use placeholders::Substituted;
-pub use setting::Setting;
+pub use setting::{Setting, is_null};
 pub use validate::{expectation, validate};
 
 use crate::diagnostic::Code;
@@ -92,6 +92,8 @@ pub enum Shape {
 pub struct Tagged {
     /// What the variants are, as in "node type".
     pub what: &'static str,
+    /// The key that chooses, which is usually [`TYPE`].
+    pub tag: &'static Key,
     pub doc: &'static str,
     pub common: &'static [&'static [Key]],
     pub variants: &'static [Variant],
@@ -196,6 +198,8 @@ impl Tagged {
         self.variants.iter().find(|variant| variant.name == name)
     }
 }
+
+pub const TYPE: &Key = &Key::new("type", Shape::Text, "").required();
 
 pub const NOTES: Key = Key::new("_notes", Shape::Anything, "Free notes, which have no effect.");
 

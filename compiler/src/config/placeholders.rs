@@ -49,6 +49,11 @@ pub enum PlaceholderState {
 }
 
 impl Substituted {
+    /// Whether `written` could have a placeholder.
+    pub fn may_apply_to(written: &str) -> bool {
+        written.contains("${") || written.contains("$$")
+    }
+
     /// `None` if `written` has no placeholder.
     pub fn new(written: &str, environment: &BTreeMap<String, String>) -> Option<Self> {
         let mut found = None::<Self>;

@@ -21,11 +21,14 @@ pub struct Setting<'a> {
     default: Option<&'static str>,
 }
 
-const TAG: Key = Key::new("type", Shape::Text, "").required();
-
 impl<'a> Setting<'a> {
     pub(super) fn new(document: &'a Document<'a>, index: usize, declared: &'static Shape) -> Self {
         Self { document, index, written: true, keyed: false, declared, default: None }
+    }
+
+    /// The tree that it is an item of.
+    pub fn document(self) -> &'a Document<'a> {
+        self.document
     }
 
     pub fn index(self) -> usize {
@@ -119,7 +122,7 @@ impl<'a> Setting<'a> {
         let (tag, common, own): (Option<&Key>, &[&[Key]], &[&[Key]]) = match self.shape() {
             Shape::Record(groups) => (None, groups, &[]),
             Shape::Tagged(tagged) => {
-                (Some(&TAG), tagged.common, self.variant_of(tagged).map_or(&[], |variant| variant.keys))
+                (Some(tagged.tag), tagged.common, self.variant_of(tagged).map_or(&[], |variant| variant.keys))
             }
             _ => (None, &[], &[]),
         };
@@ -133,7 +136,7 @@ impl<'a> Setting<'a> {
     }
 
     fn variant_of(self, tagged: &Tagged) -> Option<&'static super::Variant> {
-        tagged.variant(self.child(&TAG).text()?)
+        tagged.variant(self.child(tagged.tag).text()?)
     }
 
     /// The value of `key`. Keys match by name, and the record's own declaration gives the shape and the default. A
@@ -149,7 +152,7 @@ impl<'a> Setting<'a> {
 
     /// The `type` of a tagged record.
     pub fn tag(self) -> Self {
-        self.get(TAG)
+        if let Shape::Tagged(tagged) = self.shape() { self.child(tagged.tag) } else { self.get(*super::TYPE) }
     }
 
     /// A value that is not there, located at this one.
@@ -327,7 +330,8 @@ impl<'a> Setting<'a> {
     }
 }
 
-fn is_null(text: &str) -> bool {
+/// Whether a plain scalar with this text is null.
+pub fn is_null(text: &str) -> bool {
     matches!(text, "" | "~" | "null" | "Null" | "NULL")
 }
 

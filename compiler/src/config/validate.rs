@@ -124,9 +124,9 @@ impl Validator<'_> {
     }
 
     fn record(&mut self, record: Setting<'_>, subject: ValueName<'_>) {
-        let keys_are_known = match record.shape() {
-            Shape::Tagged(tagged) => self.tag(record.tag(), tagged),
-            _ => true,
+        let (keys_are_known, tag) = match record.shape() {
+            Shape::Tagged(tagged) => (self.tag(record.tag(), tagged), tagged.tag.name),
+            _ => (true, ""),
         };
         let mut misspelt = Vec::new();
         for (name, _) in record.pairs() {
@@ -146,8 +146,8 @@ impl Validator<'_> {
         }
         // What an unknown type requires is unknown too.
         let has_unknown_type =
-            !keys_are_known && record.pairs().any(|(name, _)| name.raw_text() == Some("type"));
-        let required = record.keys().filter(|key| !has_unknown_type || key.name == "type").filter(|key| {
+            !keys_are_known && record.pairs().any(|(name, _)| name.raw_text() == Some(tag));
+        let required = record.keys().filter(|key| !has_unknown_type || key.name == tag).filter(|key| {
             key.presence == Presence::Required && !misspelt.iter().any(|near| near == key.name)
         });
         for key in required.filter(|key| !record.child(key).is_given()) {
@@ -158,7 +158,7 @@ impl Validator<'_> {
             );
             let diagnostic = record.child(key).diagnostic(key.code.unwrap_or(Code::E503), message);
             let help = match record.shape() {
-                Shape::Tagged(tagged) if key.name == "type" => {
+                Shape::Tagged(tagged) if key.name == tag => {
                     format!("it is one of {}", variant_names(tagged))
                 }
                 _ => format!("`{}`: {}", key.name, key.doc),

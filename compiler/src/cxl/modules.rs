@@ -177,8 +177,8 @@ impl<'a> Loader<'_, 'a> {
         }
         let (db, relative) = (self.check.db, format!("{}.cxl", name.replace('.', "/")));
         let (options, path) = (self.check.unit.options(db), self.check.globals.rules_root.join(&relative));
-        let resolve = |path| self.check.unit.disk(db).resolve(db, path);
-        if !options.allow_absolute_paths && !resolve(&path).starts_with(resolve(&options.workspace)) {
+        let resolve = |path: &std::path::Path| self.check.unit.disk(db).resolve(db, path);
+        if !options.allow_absolute_paths && !resolve(&path).starts_with(resolve(options.root())) {
             let help = "keep modules inside it, name a wider one with `--base-dir`, or pass `--allow-absolute-paths`";
             return Err((format!("`{}` lies outside the workspace", path.display()), help));
         }

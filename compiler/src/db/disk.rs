@@ -1,6 +1,6 @@
 //! The file system, as the queries see it.
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 use std::fs;
 use std::io::{self, Read};
 use std::path::{Component, Path, PathBuf};
@@ -52,6 +52,34 @@ impl Disk {
         files.find(|entry| is_read(&entry.file_name().to_string_lossy())).map(ignore::DirEntry::into_path)
     }
 
+    /// The files in `folder` and down to `depth` levels below it, sorted. A folder that is not there has none.
+    pub fn files(self, db: &dyn Db, folder: &Path, depth: usize) -> io::Result<Vec<PathBuf>> {
+        self.depend(db);
+        let mut files = db.list(folder, depth)?;
+        let is_near = |file: &Path| file.components().count() - folder.components().count() - 1 <= depth;
+        // Emacs marks a file that is being edited with a link of such a name.
+        let is_lock =
+            |file: &Path| file.file_name().is_some_and(|name| name.as_encoded_bytes().starts_with(b".#"));
+        files.retain(|file| is_near(file) && !is_lock(file));
+        files.sort();
+        files.dedup();
+        Ok(files)
+    }
+
+    /// Whether there is a file at `path`. It is not read.
+    pub fn has_file(self, db: &dyn Db, path: &Path) -> bool {
+        self.depend(db);
+        db.has_file(path)
+    }
+
+    /// `path` as it is reached from the folder `base`.
+    pub fn relative(self, db: &dyn Db, path: &Path, base: &Path) -> String {
+        let (path, base) = (self.resolve(db, path), self.resolve(db, base));
+        let shared = path.components().zip(base.components()).take_while(|(a, b)| a == b).count();
+        let upwards = base.components().skip(shared).map(|_| Component::ParentDir);
+        portable(&upwards.chain(path.components().skip(shared)).collect::<PathBuf>())
+    }
+
     /// Every path below `folder` that is not hidden.
     pub fn walk(self, db: &dyn Db, folder: &Path) -> impl Iterator<Item = PathBuf> + use<> {
         self.depend(db);
@@ -81,6 +109,16 @@ impl Unsaved {
         };
     }
 
+    /// The files at or below `path` that have an unsaved text, with paths that start as that does.
+    pub(super) fn below(&self, path: &Path) -> Vec<PathBuf> {
+        let texts = self.0.lock().unwrap_or_else(PoisonError::into_inner);
+        if texts.is_empty() {
+            return Vec::new();
+        }
+        let real = resolve(path);
+        texts.keys().filter_map(|file| Some(path.join(file.strip_prefix(&real).ok()?))).collect()
+    }
+
     /// The unsaved text of `path`, or else what is on disk.
     pub(super) fn or_read(&self, path: &Path) -> Result<Vec<u8>, Unreadable> {
         let texts = self.0.lock().unwrap_or_else(PoisonError::into_inner);
@@ -88,8 +126,40 @@ impl Unsaved {
     }
 }
 
-/// Gives files from elsewhere than the disk, such as a Git revision. `None` leaves a path to the disk.
-pub type Reader = Arc<dyn Fn(&Path) -> Option<io::Result<Vec<u8>>> + Send + Sync>;
+/// Files from elsewhere than the disk, such as a Git revision. An answer of `None` leaves a path to the disk.
+pub trait Tree: Send + Sync {
+    /// The content of the file at `path`.
+    fn read(&self, path: &Path) -> Option<io::Result<Vec<u8>>>;
+
+    /// The files at any depth below `folder`, with paths that start as that does.
+    fn list(&self, folder: &Path) -> Option<io::Result<Vec<PathBuf>>>;
+}
+
+/// The files in `folder`, and in its folders down to `depth` levels below it. Links are followed, and no folder is
+/// entered twice.
+pub(super) fn list(folder: &Path, depth: usize) -> io::Result<Vec<PathBuf>> {
+    let (mut files, mut entered, mut pending) =
+        (Vec::new(), HashSet::new(), vec![(folder.to_owned(), depth)]);
+    while let Some((folder, depth)) = pending.pop() {
+        let entries = match fs::read_dir(Path::new(".").join(&folder)) {
+            Err(cause) if matches!(cause.kind(), io::ErrorKind::NotFound | io::ErrorKind::NotADirectory) => {
+                continue;
+            }
+            entries => entries?,
+        };
+        let mut entries = entries.collect::<io::Result<Vec<_>>>()?;
+        entries.sort_by_key(fs::DirEntry::file_name);
+        for entry in entries {
+            let (path, kind) = (folder.join(entry.file_name()), entry.file_type()?);
+            if !(kind.is_dir() || (kind.is_symlink() && path.is_dir())) {
+                files.push(path);
+            } else if depth > 0 && entered.insert(resolve(&path)) {
+                pending.push((path, depth - 1));
+            }
+        }
+    }
+    Ok(files)
+}
 
 /// Why a file could not be read.
 #[derive(Clone, Debug, PartialEq, Eq)]

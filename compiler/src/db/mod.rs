@@ -4,15 +4,17 @@ mod disk;
 mod options;
 
 use std::collections::HashMap;
+use std::io;
 use std::path::{Path, PathBuf};
 use std::sync::{Arc, Mutex, PoisonError};
 
 use clinker_grammar::yaml;
+use clinker_semantics::manifest::{self, Manifest, Problem};
 use salsa::Setter;
 
-pub use self::disk::{Disk, Reader, Unreadable, Unsaved, portable};
+pub use self::disk::{Disk, Tree, Unreadable, Unsaved, portable};
 pub use self::options::{
-    FirstFile, Options, ParquetReader, Unit, is_composition, is_job, is_module, is_seatunnel,
+    FirstFile, Options, ParquetReader, Selection, Unit, is_composition, is_job, is_module, is_seatunnel,
 };
 use crate::diagnostic::{Code, Diagnostic, Loc, SourceText};
 
@@ -24,6 +26,15 @@ pub trait Db: salsa::Database {
 
     /// Parses YAML, reusing the tree of the file's previous text where it can.
     fn parse(&self, source: &Arc<SourceText>) -> Arc<yaml::Tree>;
+
+    /// The pipeline of `unit` with the overlays of `selection` in place of its own.
+    fn with_overlays(&self, unit: Unit, selection: &Selection) -> Unit;
+
+    /// What [`Disk::files`] chooses from.
+    fn list(&self, folder: &Path, depth: usize) -> io::Result<Vec<PathBuf>>;
+
+    /// The answer of [`Disk::has_file`].
+    fn has_file(&self, path: &Path) -> bool;
 }
 
 /// Holds the inputs of a compilation, and the memoised results of its queries.
@@ -33,7 +44,8 @@ pub struct Database {
     storage: salsa::Storage<Self>,
     files: Arc<Mutex<HashMap<PathBuf, File>>>,
     unsaved: Unsaved,
-    reader: Option<Reader>,
+    tree: Option<Arc<dyn Tree>>,
+    overlaid: Arc<Mutex<HashMap<(Unit, Selection), Unit>>>,
     last_parsed: Arc<Mutex<HashMap<PathBuf, Parsed>>>,
 }
 
@@ -54,20 +66,46 @@ impl salsa::Database for Database {}
 #[salsa::db]
 impl Db for Database {
     fn file(&self, path: &Path) -> File {
-        let given = || self.reader.as_ref()?(path).map(|bytes| bytes.map_err(Unreadable::from));
+        let given = || self.tree.as_ref()?.read(path).map(|bytes| bytes.map_err(Unreadable::from));
         self.file_or(path, || given().unwrap_or_else(|| self.unsaved.or_read(path)))
     }
 
     fn parse(&self, source: &Arc<SourceText>) -> Arc<yaml::Tree> {
-        let mut last_parsed = self.last_parsed.lock().unwrap_or_else(PoisonError::into_inner);
-        let tree = Arc::new(match last_parsed.get(&source.path) {
-            Some((old, tree)) => yaml::reparse(&old.text, tree, &source.text),
+        let last_parsed = || self.last_parsed.lock().unwrap_or_else(PoisonError::into_inner);
+        let last = last_parsed().get(&source.path).cloned();
+        let tree = Arc::new(match last {
+            Some((old, tree)) => yaml::reparse(&old.text, &tree, &source.text),
             None => yaml::parse(&source.text),
         });
         if tree.errors.is_empty() {
-            last_parsed.insert(source.path.clone(), (source.clone(), tree.clone()));
+            last_parsed().insert(source.path.clone(), (source.clone(), tree.clone()));
         }
         tree
+    }
+
+    fn with_overlays(&self, unit: Unit, selection: &Selection) -> Unit {
+        let base = unit.base(self);
+        if selection.is_empty() {
+            return base;
+        }
+        let mut overlaid = self.overlaid.lock().unwrap_or_else(PoisonError::into_inner);
+        *overlaid.entry((base, selection.clone())).or_insert_with(|| {
+            let options = Options { selection: selection.clone(), ..base.options(self).clone() };
+            Unit::new(self, base.file(self), options, base.disk(self), Some(base))
+        })
+    }
+
+    fn list(&self, folder: &Path, depth: usize) -> io::Result<Vec<PathBuf>> {
+        let given = self.tree.as_ref().and_then(|tree| tree.list(folder));
+        let mut files =
+            [given.unwrap_or_else(|| disk::list(folder, depth))?, self.unsaved.below(folder)].concat();
+        files.retain(|file| file != folder);
+        Ok(files)
+    }
+
+    fn has_file(&self, path: &Path) -> bool {
+        let given = self.tree.as_ref().and_then(|tree| tree.read(path));
+        given.map_or_else(|| path.is_file() || !self.unsaved.below(path).is_empty(), |read| read.is_ok())
     }
 }
 
@@ -77,9 +115,9 @@ impl Database {
         Self { storage: salsa::Storage::new(Some(Box::new(observer))), ..Self::default() }
     }
 
-    /// A database that asks `reader` for each file first.
-    pub(crate) fn reading(reader: Reader) -> Self {
-        Self { reader: Some(reader), ..Self::default() }
+    /// A database that asks `tree`, if there is one, for each file first.
+    pub(crate) fn reading(tree: Option<Arc<dyn Tree>>) -> Self {
+        Self { tree, ..Self::default() }
     }
 
     /// A database that reads `unsaved` texts in place of the files on disk.
@@ -101,8 +139,10 @@ impl Database {
     }
 
     /// Makes the file at `path` a unit to compile.
-    pub fn unit(&self, path: &Path, options: Options) -> Unit {
-        Unit::new(self, self.file(path), options, Disk::new(self, 0))
+    pub fn unit(&self, path: &Path, mut options: Options) -> Unit {
+        let selection = options.selection.clone();
+        (options.selection.channel, options.selection.groups) = Default::default();
+        self.with_overlays(Unit::new(self, self.file(path), options, Disk::new(self, 0), None), &selection)
     }
 
     /// Gives `path` this content, whatever is on disk.
@@ -147,6 +187,17 @@ pub fn text(db: &dyn Db, file: File) -> Decoded {
 #[salsa::tracked(returns(deref))]
 pub fn tree(db: &dyn Db, file: File) -> Arc<yaml::Tree> {
     db.parse(&text(db, file).source)
+}
+
+/// The workspace's `clinker.toml`, which may not exist.
+pub fn settings_file(db: &dyn Db, unit: Unit) -> File {
+    db.file(&unit.options(db).root().join(manifest::FILE_NAME))
+}
+
+/// Parses a file as a `clinker.toml`.
+#[salsa::tracked(no_eq)]
+pub fn settings(db: &dyn Db, file: File) -> (Manifest, Vec<Problem>) {
+    Manifest::parse(&text(db, file).source.text)
 }
 
 /// What the YAML parser found wrong with `file`.

@@ -5,10 +5,11 @@ use std::path::{Path, PathBuf};
 
 use clinker_plan::database::Described;
 use clinker_plan::{Name, Type};
+use clinker_semantics::manifest::FILE_NAME;
 use clinker_semantics::paths::resolve;
 use serde::{Deserialize, Serialize};
 
-use super::{Db, Disk, File};
+use super::{Db, Disk, File, portable};
 
 /// A compilation unit: one pipeline or SeaTunnel job, and the options that it is compiled with.
 #[salsa::input(debug)]
@@ -19,13 +20,53 @@ pub struct Unit {
     pub options: Options,
     #[returns(copy)]
     pub disk: Disk,
+    /// If the options select overlays, the same pipeline without them.
+    #[returns(copy)]
+    pub plain: Option<Unit>,
+}
+
+impl Unit {
+    /// The unit without its overlays. All channels of a pipeline key their queries by it, and so share them.
+    pub fn base(self, db: &dyn Db) -> Self {
+        self.plain(db).unwrap_or(self)
+    }
+}
+
+/// The overlays that are asked for.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
+pub struct Selection {
+    pub channel: Option<String>,
+    /// The groups that apply whatever their `match`.
+    pub groups: Vec<String>,
+    /// Whether the channel's labels choose no group.
+    pub no_auto_groups: bool,
+}
+
+impl Selection {
+    /// The channel `id`, with the groups that its labels choose.
+    pub fn of_channel(id: &str) -> Self {
+        Self { channel: Some(id.to_owned()), ..Self::default() }
+    }
+
+    /// The group `name` alone.
+    pub fn of_group(name: &str) -> Self {
+        Self { groups: vec![name.to_owned()], ..Self::default() }
+    }
+
+    /// Whether it asks for no overlay.
+    pub fn is_empty(&self) -> bool {
+        self.channel.is_none() && self.groups.is_empty()
+    }
 }
 
 /// What a compilation depends on besides files. An empty path is the working directory.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct Options {
-    /// Where `clinker.toml` and `rules/` are.
+    /// Where `rules/` is, and below which compositions are looked for.
     pub workspace: PathBuf,
+    /// The nearest folder above that with a `clinker.toml`, if it has none itself.
+    pub outer_workspace: Option<PathBuf>,
+    pub selection: Selection,
     /// Where sources' paths start, and where the paths of everything written do.
     pub input_base: PathBuf,
     pub output_base: PathBuf,
@@ -47,6 +88,8 @@ pub struct Options {
     pub lints: bool,
     /// The module or composition that is checked alone, if the unit is only a harness around one.
     pub alone: Option<PathBuf>,
+    /// Whether the unit's own file is an overlay, of which only what needs no pipeline is checked.
+    pub is_overlay: bool,
 }
 
 /// What a job's source learns from its first file.
@@ -89,12 +132,28 @@ impl Options {
             .filter_map(|(name, value)| Some((name.into_string().ok()?, value.into_string().ok()?)));
         Self {
             workspace: base_dir.unwrap_or(folder).to_owned(),
+            outer_workspace: base_dir.is_none().then(|| with_settings_above(folder)).flatten(),
             input_base: elsewhere.unwrap_or(folder).to_owned(),
             output_base: elsewhere.map(Path::to_owned).unwrap_or_default(),
             environment: variables.collect(),
             ..Self::default()
         }
     }
+
+    /// The folder of `clinker.toml`, where channels, groups and resources are found.
+    pub fn root(&self) -> &Path {
+        self.outer_workspace.as_deref().unwrap_or(&self.workspace)
+    }
+}
+
+/// The nearest folder above `folder` that has a `clinker.toml`, unless `folder` has one.
+fn with_settings_above(folder: &Path) -> Option<PathBuf> {
+    let real = resolve(folder);
+    let (levels, found) = real.ancestors().enumerate().find(|(_, each)| each.join(FILE_NAME).is_file())?;
+    // Messages show the short form, unless a link makes that another folder.
+    let short = PathBuf::from(portable(&folder.join("../".repeat(levels))));
+    (levels > 0)
+        .then(|| if folder.is_relative() && resolve(&short) == found { short } else { found.to_owned() })
 }
 
 /// Whether the file at `path` is read as a SeaTunnel job, and not as a pipeline.

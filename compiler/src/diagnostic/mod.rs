@@ -1,10 +1,12 @@
 //! A mistake as data: a code, labelled places, help, and edits where the fix is certain.
 
+mod audience;
 mod code;
 mod location;
 pub mod render;
 pub mod uri;
 
+pub use audience::Affected;
 pub use code::Code;
 pub use location::{FileSpan, Loc, Owner, Position, SourceText};
 
@@ -20,6 +22,8 @@ pub struct Diagnostic<L = FileSpan> {
     pub help: Vec<String>,
     pub fix: Option<Fix<L>>,
     pub expected: Option<Box<Expected>>,
+    /// If only overlays bring it about, who has it. The message then ends by saying so.
+    pub audience: Vec<Affected>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -64,7 +68,16 @@ impl<L: Clone> Diagnostic<L> {
     pub fn new(code: Code, at: L, message: impl Into<String>) -> Self {
         let labels = vec![Label { at, text: String::new() }];
         let severity = if code.is_warning() { Severity::Warning } else { Severity::Error };
-        Self { code, severity, message: message.into(), labels, help: Vec::new(), fix: None, expected: None }
+        Self {
+            code,
+            severity,
+            message: message.into(),
+            labels,
+            help: Vec::new(),
+            fix: None,
+            expected: None,
+            audience: Vec::new(),
+        }
     }
 
     /// Marks an error that an earlier release did not report. The pass must go on to lower the node, since the
@@ -179,7 +192,16 @@ impl<L: Clone> Diagnostic<L> {
                 .filter_map(|label| Some(Label { at: place(&label.at)?, text: label.text.clone() })),
         );
         let (message, help, expected) = (self.message.clone(), self.help.clone(), self.expected.clone());
-        Diagnostic { code: self.code, severity: self.severity, message, labels, help, fix, expected }
+        Diagnostic {
+            code: self.code,
+            severity: self.severity,
+            message,
+            labels,
+            help,
+            fix,
+            expected,
+            audience: self.audience.clone(),
+        }
     }
 }
 

@@ -1,14 +1,14 @@
 //! One version of a pipeline: its plan, and what only the compiler knows of it.
 
 use std::path::Path;
+use std::sync::Arc;
 
-use clinker_grammar::Span;
 use clinker_plan::container::Sources;
 use clinker_plan::{Name, Node, Plan};
 
 use super::terms::{At, Site};
 use crate::config::Document;
-use crate::db::{self, Database, Db, File, Options, Reader, Unit, portable};
+use crate::db::{self, Database, Db, File, Options, Tree, Unit, portable};
 use crate::diagnostic::{Diagnostic, FileSpan, Owner};
 use crate::driver::{self, Locator, analyse};
 use crate::model::{Vertex, VertexId, WrittenColumn};
@@ -31,14 +31,14 @@ pub struct Whereabouts {
 }
 
 impl Side {
-    /// Compiles the pipeline at `path`, from the files that `reader` gives or else from those on disk. The error has
+    /// Compiles the pipeline at `path`, from the files that `tree` has or else from those on disk. The error has
     /// its mistakes, and is empty if only a database could tell its columns.
     pub fn of_pipeline(
         path: &Path,
         options: Options,
-        reader: Option<Reader>,
+        tree: Option<Arc<dyn Tree>>,
     ) -> Result<Self, Vec<Diagnostic>> {
-        let database = reader.map_or_else(Database::default, Database::reading);
+        let database = Database::reading(tree);
         let unit = database.unit(path, options);
         Self::new(database, unit)
     }
@@ -65,7 +65,6 @@ impl Side {
 
     pub(super) fn locate(&self, site: &Site) -> Option<Whereabouts> {
         let (db, node) = (&self.database, self.plan.node(site.node));
-        let at = |file: File, span: Span| FileSpan { file: db::text(db, file).source.clone(), span };
         let found = match &site.at {
             At::Statement(place) => Some((self.file(&self.plan.files[place.file as usize])?, place.line)),
             At::Member { module, offset } => {
@@ -76,12 +75,13 @@ impl Side {
                 self.key(node, key).map(|at| (db.file(&at.file.path), at.file.line(at.span.start)))
             }
             At::Var(name) => {
-                let (file, tree) = (self.unit.file(db), db::tree(db, self.unit.file(db)));
-                let document = Document::new(&tree.items, Owner::Pipeline, None);
+                let graph = &analyse(db, self.unit).graph;
+                let document =
+                    Document::new(graph.items_of(db, self.unit, &Owner::Pipeline), Owner::Pipeline, None);
                 let vars = document.root(&pipeline::FILE).get(pipeline::ROOT::pipeline).get(PIPELINE::vars);
-                let key = vars.pairs().find(|(key, _)| key.raw_text() == Some(name));
-                key.map(|(key, _)| at(file, tree.spans[key.index()]))
-                    .map(|at| (file, at.file.line(at.span.start)))
+                let var = vars.pairs().find(|(key, _)| key.raw_text() == Some(name));
+                var.and_then(|(key, _)| Locator::new(db, self.unit, graph).locate(None, &key.loc()))
+                    .map(|at| (db.file(&at.file.path), at.file.line(at.span.start)))
             }
         };
         let of_node = || Some((self.file(&self.plan.files[node.place.file as usize])?, node.place.line));
@@ -91,10 +91,9 @@ impl Side {
 
     /// Where the `config` of `node` has `key`.
     fn key(&self, node: &Node, key: &str) -> Option<FileSpan> {
-        let (db, (id, vertex)) = (&self.database, self.vertex(node)?);
-        let file = if let Owner::File(path) = &vertex.owner { db.file(path) } else { self.unit.file(db) };
-        let items = &db::tree(db, file).items[vertex.item..];
-        let document = Document::new(&items[..items[0].size()], Owner::Node, None);
+        let (db, (id, _)) = (&self.database, self.vertex(node)?);
+        let document =
+            Document::new(analyse(db, self.unit).graph.own_items(db, self.unit, id), Owner::Node, None);
         let setting = nodes::config(document.root(&NODE)).find(key).filter(|setting| setting.is_written())?;
         Locator::new(db, self.unit, &analyse(db, self.unit).graph).locate(Some(id), &setting.key_loc())
     }

@@ -1,6 +1,7 @@
 //! Puts the checked nodes together as a plan.
 
 use std::collections::BTreeMap;
+use std::path::Path;
 
 use clinker_grammar::Span;
 use clinker_plan::Location;
@@ -16,7 +17,7 @@ use foldhash::HashMap;
 
 use super::{Locator, sections};
 use crate::config::{Document, Setting};
-use crate::db::{self, Db, File, Unit};
+use crate::db::{Db, File, Unit};
 use crate::diagnostic::{Loc, Owner};
 use crate::model::{Analysis, Report, VertexId, sealing};
 use crate::nodes::reshape::{MUTATE, SYNTHESIZE};
@@ -39,17 +40,13 @@ pub fn assemble(db: &dyn Db, unit: Unit, analysis: &Analysis) -> Option<Assemble
     let by_name: HashMap<&str, NodeId> =
         graph.vertices().map(|(id, vertex)| (&*vertex.path, ids[id.index()])).collect();
     let (files, declared) = (files(db, unit, analysis)?, graph.declared_order());
+    let paths = Vec::from_iter(files.iter().map(|(_, file)| file.path(db)));
     let (mut locator, mut nodes) = (Locator::new(db, unit, graph), analysis.lowered.clone());
     for id in planned(analysis) {
         let vertex = &graph[id];
-        let (file, environment) = match &vertex.owner {
-            Owner::File(path) => (db.file(path), None),
-            _ => (unit.file(db), Some(&unit.options(db).environment)),
-        };
-        let items = &db::tree(db, file).items[vertex.item..];
-        let document = Document::new(&items[..items[0].size()], Owner::Node, environment);
-        let file = files.iter().position(|(_, each)| *each == file)? as u32;
-        let mut places = Places { locator: &mut locator, vertex: id, file };
+        let environment = vertex.call.is_none().then(|| &unit.options(db).environment);
+        let document = Document::new(graph.own_items(db, unit, id), Owner::Node, environment);
+        let mut places = Places { locator: &mut locator, vertex: id, paths: &paths };
         let lowered = &vertex.checked.as_ref()?.lowered;
         let stream = lowered.stream.as_ref()?;
         let inputs = graph.inputs(id).into_iter().map(|link| {
@@ -96,6 +93,10 @@ pub fn assemble(db: &dyn Db, unit: Unit, analysis: &Analysis) -> Option<Assemble
     for own in errors.dead_letters.iter_mut().flat_map(|config| &mut config.rejects) {
         own.source = ids[own.source.index()];
     }
+    let mut hash = blake3::Hasher::new();
+    for file in [unit.file(db)].into_iter().chain(graph.layers().iter().map(|layer| layer.file)) {
+        hash.update(file.bytes(db).as_ref().ok()?);
+    }
     let sources = Sources {
         files: files
             .into_iter()
@@ -106,7 +107,8 @@ pub fn assemble(db: &dyn Db, unit: Unit, analysis: &Analysis) -> Option<Assemble
     let mut plan = Plan {
         name: header.name.clone(),
         files: sources.files.iter().map(|(name, _)| name.clone()).collect(),
-        source_hash: blake3::hash(&sources.files[0].1).into(),
+        source_hash: hash.finalize().into(),
+        overlays: graph.effective.as_ref().map(|effective| effective.overlays.clone()).unwrap_or_default(),
         settings: header.settings.clone(),
         vars: header.vars.clone(),
         errors,
@@ -155,13 +157,15 @@ pub fn files(db: &dyn Db, unit: Unit, analysis: &Analysis) -> Option<Vec<(String
 struct Places<'l, 'a> {
     locator: &'l mut Locator<'a>,
     vertex: VertexId,
-    file: u32,
+    /// The paths of the plan's files.
+    paths: &'l [&'l Path],
 }
 
 impl Places<'_, '_> {
     fn of(&mut self, loc: &Loc) -> Place {
-        let line = self.locator.locate(Some(self.vertex), loc).map_or(0, |at| at.file.line(at.span.start));
-        Place { file: self.file, line }
+        let Some(at) = self.locator.locate(Some(self.vertex), loc) else { return Place::default() };
+        let file = self.paths.iter().position(|path| **path == *at.file.path).unwrap_or(0);
+        Place { file: file as u32, line: at.file.line(at.span.start) }
     }
 
     /// Gives every piece of CXL in the node its line.

@@ -12,7 +12,7 @@ use serde_json::{Value as Json, json};
 use super::analyse;
 use crate::composition::{self, INPUT_PORT, SIGNATURE};
 use crate::config::{Document, Setting};
-use crate::db::{self, Database, Db, Options, Unit, is_composition, is_module};
+use crate::db::{self, Database, Db, Options, Selection, Unit, is_composition, is_module};
 use crate::diagnostic::{Code, Diagnostic, FileSpan, Owner};
 use crate::model::{Report, VariableScope};
 use crate::nodes::columns::COLUMN;
@@ -33,12 +33,14 @@ impl Database {
         if !is_module(path) && !is_composition(path) {
             return self.unit(path, options);
         }
+        options.selection = Selection::default();
         if options.workspace == folder(path) {
             options.workspace = workspace_of(path).to_owned();
         }
         if is_module(path) {
             let root = module_root(self, path, &options);
-            (options.workspace, options.rules_path) = (root, Some(PathBuf::new()));
+            (options.workspace, options.outer_workspace, options.rules_path) =
+                (root, None, Some(PathBuf::new()));
         }
         options.alone = Some(path.to_owned());
         let harness = path.with_file_name(format!("<caller of {}>", file_name(path)));

@@ -9,6 +9,7 @@ use crate::config::Substituted;
 use crate::db::{self, Db, File, Unit};
 use crate::diagnostic::{Code, Diagnostic, FileSpan, Fix, Loc, Owner, Severity};
 use crate::model::{Graph, Report, VertexId};
+use crate::overlay::is_named_as_overlay;
 
 /// Turns [`Loc`]s into [`FileSpan`]s.
 pub struct Locator<'a> {
@@ -88,10 +89,33 @@ impl<'a> Locator<'a> {
             || node.is_some_and(|node| graph.allows(node, code))
     }
 
+    /// The tree of `owner`.
+    fn items(&self, owner: &Owner) -> &'a [Item] {
+        match db::is_seatunnel(self.db, self.unit) {
+            true => &tree_in(self.db, self.unit, self.unit.file(self.db)).items,
+            false => self.graph.items_of(self.db, self.unit, owner),
+        }
+    }
+
+    /// Whether an overlay has made `item` of `owner`, so that no file has it as it is.
+    fn is_made_up(&self, owner: &Owner, item: u32) -> bool {
+        self.graph.effective.is_some() && {
+            let origin = self.graph.origin(self.db, self.unit, owner, item as usize);
+            self.items(owner)[item as usize] != db::tree(self.db, origin.file).items[origin.item as usize]
+        }
+    }
+
+    /// Whether `file` is the pipeline's own or an overlay, which alone have placeholders.
+    fn has_placeholders(&self, file: File) -> bool {
+        let is_own = file == self.unit.file(self.db) && !db::is_seatunnel(self.db, self.unit);
+        is_own
+            || self.graph.layers().iter().any(|layer| layer.file == file)
+            || is_named_as_overlay(file.path(self.db))
+    }
+
     /// The node that has `item` of the tree of `owner`.
     fn node_around(&self, owner: &Owner, item: usize) -> Option<VertexId> {
-        let file = if let Owner::File(path) = owner { self.db.file(path) } else { self.unit.file(self.db) };
-        let items = &tree_in(self.db, self.unit, file).items;
+        let items = self.items(owner);
         let mut nodes =
             self.graph.vertices().filter(|(_, vertex)| vertex.owner == *owner && !vertex.kind.is_port());
         nodes
@@ -103,8 +127,8 @@ impl<'a> Locator<'a> {
     fn cxl_scalar(&mut self, vertex: Option<VertexId>, diagnostic: &Diagnostic<Loc>) -> Option<FileSpan> {
         let at = Some(&diagnostic.labels[0].at).filter(|_| diagnostic.code == Code::E202)?;
         let Loc::Item { owner, item, .. } = self.graph[vertex?].place(at) else { return None };
+        let items = self.items(&owner);
         let scalar = self.locate(None, &Loc::Item { owner, item, inner: None })?;
-        let items = &tree_in(self.db, self.unit, self.db.file(&scalar.file.path)).items;
         matches!(&items[item as usize], Item::Scalar(own) if own.style == Style::Plain).then_some(scalar)
     }
 
@@ -125,9 +149,11 @@ impl<'a> Locator<'a> {
     /// The edit that puts `text` at `loc`, escaped if that is inside a quoted scalar.
     pub fn edit(&mut self, vertex: Option<VertexId>, loc: &Loc, text: &str) -> Option<(FileSpan, String)> {
         let at = self.locate(vertex, loc)?;
-        let items = || &tree_in(self.db, self.unit, self.db.file(&at.file.path)).items;
         let text = match vertex.map_or_else(|| loc.clone(), |id| self.graph[id].place(loc)) {
-            Loc::Item { item, inner: Some(_), .. } if let Item::Scalar(scalar) = &items()[item as usize] => {
+            Loc::Item { owner, item, .. } if self.is_made_up(&owner, item) => return None,
+            Loc::Item { owner, item, inner: Some(_) }
+                if let Item::Scalar(scalar) = &self.items(&owner)[item as usize] =>
+            {
                 scalar.style.escape(text)
             }
             _ => text.to_owned(),
@@ -140,8 +166,10 @@ impl<'a> Locator<'a> {
         let graph = self.graph;
         let (file, item, inner) = match loc {
             Loc::Item { owner: Owner::Node, .. } => return self.locate(None, &graph[vertex?].place(loc)),
-            Loc::Item { owner: Owner::Pipeline, item, inner } => (self.unit.file(self.db), *item, *inner),
-            Loc::Item { owner: Owner::File(path), item, inner } => (self.db.file(path), *item, *inner),
+            Loc::Item { owner, item, inner } => {
+                let origin = graph.origin(self.db, self.unit, owner, *item as usize);
+                (origin.file, origin.item, inner.filter(|_| !self.is_made_up(owner, *item)))
+            }
             Loc::Text { file, span } => {
                 return Some(FileSpan {
                     file: db::text(self.db, self.db.file(file)).source.clone(),
@@ -164,7 +192,7 @@ impl<'a> Locator<'a> {
         let (source, tree) = (&db::text(self.db, file).source, tree_in(self.db, self.unit, file));
         let mut span = tree.spans[item as usize];
         if let (Some(inner), Item::Scalar(scalar)) = (inner, &tree.items[item as usize]) {
-            let environment = (file == self.unit.file(self.db) && !db::is_seatunnel(self.db, self.unit))
+            let environment = (Substituted::may_apply_to(&scalar.text) && self.has_placeholders(file))
                 .then(|| &self.unit.options(self.db).environment);
             let (substituted, offsets) = self.scalars.entry((file, item)).or_insert_with(|| {
                 let substituted =

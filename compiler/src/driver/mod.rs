@@ -1,6 +1,8 @@
 //! Runs the front end that a file needs, locates its diagnostics, and assembles the plan.
 
 mod assemble;
+mod blame;
+pub mod channels;
 mod cut_scalar;
 pub mod harness;
 mod locate;
@@ -10,6 +12,7 @@ mod sections;
 mod single;
 
 use std::path::{Path, PathBuf};
+use std::sync::Arc;
 
 use clinker_grammar::{Span, yaml};
 use clinker_plan::container::Sources;
@@ -20,13 +23,13 @@ use clinker_plan::{Deferred, Node, NodeKind, Plan};
 
 pub(crate) use self::assemble::files as stored_files;
 use self::assemble::{Assembled, assemble};
-pub use self::locate::Locator;
+pub use self::locate::{Locator, locate};
 pub use self::outputs::{find_output, type_names};
 pub use self::single::{SingleProgram, compile_condition, compile_program};
 use crate::db::{self, Database, Db, File, FirstFile, Options, Unit};
 use crate::diagnostic::{Code, Diagnostic, FileSpan, Loc, Severity};
 use crate::model::{Analysis, SourceNeedingSchema, UnseenFiles, WrittenColumn};
-use crate::{lints, pipeline, seatunnel};
+use crate::{lints, overlay, pipeline, seatunnel};
 
 /// The result of compiling a unit.
 pub struct Compilation {
@@ -165,6 +168,16 @@ impl Database {
 /// Checks a pipeline or a SeaTunnel job, with all the files that it uses.
 #[salsa::tracked(no_eq)]
 pub fn analyse(db: &dyn Db, unit: Unit) -> Analysis {
+    let base = unit.plain(db).map(|base| analyse(db, base));
+    let mut analysis = run_passes(db, unit, base);
+    if let Some(base) = base {
+        blame::attribute(db, unit, base, &mut analysis);
+    }
+    analysis
+}
+
+/// `base` is the analysis of the unit without its overlays.
+fn run_passes(db: &dyn Db, unit: Unit, base: Option<&Analysis>) -> Analysis {
     let (mut analysis, mut queries) = (Analysis::default(), Vec::new());
     let file = unit.file(db);
     if let Some((offset, cause)) = &db::text(db, file).fault {
@@ -176,8 +189,14 @@ pub fn analyse(db: &dyn Db, unit: Unit) -> Analysis {
         ));
     } else if db::is_seatunnel(db, unit) {
         seatunnel::check(db, unit, &mut analysis);
+        analysis.report.diagnostics.extend(base.map(|_| overlay::refusal_for_job(db, unit)));
+    } else if unit.options(db).is_overlay {
+        overlay::check_alone(db, unit, file, &mut analysis.report);
+        analysis.diagnostics = locate(db, unit, &analysis.report);
+        return analysis;
     } else {
-        queries = pipeline::check(db, unit, &mut analysis);
+        let effective = overlay::apply(db, unit, base, &mut analysis.report).map(Arc::new);
+        queries = pipeline::check(db, unit, effective, base, &mut analysis);
     }
     analysis.diagnostics = Locator::new(db, unit, &analysis.graph).diagnostics(&analysis.report, &[]);
     if analysis.diagnostics.iter().any(Diagnostic::is_error) {

@@ -47,6 +47,14 @@ pub fn named(graph: &Graph, scope: Option<VertexId>) -> Vec<NamedOutput> {
             add("", node, 0);
         }
     }
+    // No port leads to a source in a body, and a test must be able to replace it.
+    for source in graph.of_kind(VertexKind::Source).filter(|&source| graph[source].call != scope) {
+        let Some(node) = graph.callers(source).find(|&call| graph[call].call == scope) else { continue };
+        let name = graph[source].path[graph.prefix(scope).len()..].to_owned();
+        if all.iter().all(|named| named.name != name) {
+            all.push(NamedOutput { name, node, output: Output { vertex: source, port: 0 } });
+        }
+    }
     all.sort_by_key(|named| graph[named.node].kind != VertexKind::OutputPort);
     all
 }

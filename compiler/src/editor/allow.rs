@@ -19,21 +19,17 @@ impl Workspace {
     pub fn allow(&mut self, path: &Path, warning: &Diagnostic) -> Option<Fix<FileSpan>> {
         let code = Some(warning.code).filter(|code| code.can_be_allowed())?.name();
         let (view, at) = (self.view(path)?, warning.labels[0].at.span);
-        let nodes = view.graph.vertices().map(|(_, vertex)| vertex).filter(|vertex| {
-            let is_here =
-                view.locator().locate(None, &vertex.name_at).is_some_and(|name| view.is_here(&name));
-            !vertex.kind.is_port()
-                && is_here
-                && view.span_of_item(vertex.item).to(at) == view.span_of_item(vertex.item)
-        });
-        let (scope, edit) = match nodes.min_by_key(|vertex| vertex.item) {
-            Some(node) => ("on this node", view.allow_in(node.item, code)?),
-            None if view.is_job() => return None,
-            None => {
-                let own = View::new(view.db, view.unit, view.unit.file(view.db).path(view.db));
-                ("in this pipeline", own.allow_in(own.value_of(0, ROOT::pipeline.name)?, code)?)
-            }
-        };
+        let nodes = view.graph.vertices().filter(|(_, vertex)| !vertex.kind.is_port());
+        let nodes = nodes.filter_map(|(_, vertex)| view.item_of(vertex));
+        let (scope, edit) =
+            match nodes.filter(|&item| view.span_of_item(item).to(at) == view.span_of_item(item)).min() {
+                Some(node) => ("on this node", view.allow_in(node, code)?),
+                None if view.is_job() => return None,
+                None => {
+                    let own = View::new(view.db, view.unit, view.unit.file(view.db).path(view.db));
+                    ("in this pipeline", own.allow_in(own.value_of(0, ROOT::pipeline.name)?, code)?)
+                }
+            };
         Some(Fix {
             title: format!("allow {code} {scope}"),
             edits: vec![edit],

@@ -15,6 +15,8 @@ use super::{HeaderRequest, SymbolClass, Workspace, templates};
 use crate::config::{Presence, Setting, Shape, spell};
 use crate::diagnostic::{CURSOR, Expected};
 use crate::model::{VertexId, VertexKind};
+use crate::overlay::is_named_as_overlay;
+use crate::overlay::keys::MANIFEST;
 use crate::testing::is_test_file;
 
 /// The suggestions at one cursor position.
@@ -73,14 +75,29 @@ impl Workspace {
         {
             return Some(outline);
         }
-        let (view, text) = self.view_with_cursor(path, offset)?;
+        let found = self.complete_word(path, offset, "");
+        if found.as_ref().is_none_or(|found| found.items.is_empty()) && self.is_overlay(path) {
+            // The first key of a block map has no colon yet, and so reads as a value.
+            return self.complete_word(path, offset, ":").or(found);
+        }
+        found
+    }
+
+    /// The completions if the cursor's line went on with `ending`.
+    fn complete_word(&mut self, path: &Path, offset: u32, ending: &str) -> Option<Completions> {
+        let (view, text) = self.view_with_cursor(path, offset, ending)?;
         let (typed_name, header) = view.header_at_cursor().unzip();
         let line = line_at(&text, offset as usize);
         let (before, after) = text[line.clone()].split_at(offset as usize - line.start);
         let (typed, mut items) =
             match view.programs().into_iter().find(|program| program.text.contains(CURSOR)) {
                 Some(program) => view.complete_cxl(&program, offset, after)?,
-                None if is_test_file(path) && view.file != view.unit.file(view.db) => view.complete_test()?,
+                None if is_test_file(path)
+                    && !is_named_as_overlay(path)
+                    && view.file != view.unit.file(view.db) =>
+                {
+                    view.complete_test()?
+                }
                 None => view
                     .find_entry(|entry| view.complete_yaml(entry, before, after))
                     .or(typed_name.map(|typed| (typed, Vec::new())))?,
@@ -106,6 +123,7 @@ impl<'a> View<'a> {
             && let Some(typed) = typed_in(name)
         {
             return Some(match entry.parent?.shape() {
+                Shape::Map(_) if entry.key == Some(&MANIFEST::labels) => (typed.len(), self.labels()),
                 Shape::Map(_) => self.expected_words(name)?,
                 _ => (typed.len(), keys(entry.parent?, after)),
             });
@@ -219,7 +237,7 @@ fn keys(record: Setting<'_>, after: &str) -> Vec<Completion> {
         let item = Completion::new(key.name, SymbolClass::Key)
             .detail((key.presence == Presence::Required).then_some("required"));
         let doc = match record.shape() {
-            Shape::Tagged(tagged) if key.name == "type" => tagged.doc.to_owned(),
+            Shape::Tagged(tagged) if key == tagged.tag => tagged.doc.to_owned(),
             _ => key_doc(key),
         };
         Completion {

@@ -114,7 +114,8 @@ impl View<'_> {
         let (name, detail, whole) = match &occurrence.symbol {
             Symbol::Node(node) => {
                 let vertex = &self.graph[*node];
-                (&*vertex.name, Some(vertex.kind.name()), self.span_of_item(vertex.item).to(name_at))
+                let whole = self.item_of(vertex).map_or(name_at, |item| self.span_of_item(item).to(name_at));
+                (&*vertex.name, Some(vertex.kind.name()), whole)
             }
             symbol => {
                 (symbol.column().map_or(written(&occurrence.at), |name| name), ty.map(Type::name), name_at)

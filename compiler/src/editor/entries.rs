@@ -6,8 +6,10 @@ use crate::config::{Document, Key, Setting, Shape};
 use crate::db::{self, Db, File, Unit};
 use crate::diagnostic::Owner;
 use crate::driver::{analyse, tree_in};
-use crate::model::VertexId;
+use crate::model::{Origin, VertexId};
 use crate::nodes::{NODE, call};
+use crate::overlay::keys::{EDITS, SET, SUBJECT, shapes_of_field};
+use crate::overlay::{FileKind, is_named_as_overlay};
 use crate::pipeline::FILE;
 use crate::{composition, seatunnel};
 
@@ -29,20 +31,36 @@ pub struct Entry<'a> {
     pub target: Option<File>,
 }
 
-/// Visits the configuration values of a pipeline or job, and of the compositions that it calls.
-pub fn walk(db: &dyn Db, unit: Unit, visit: &mut dyn FnMut(Entry<'_>)) {
-    let nodes = analyse(db, unit).graph.vertices().filter(|(_, vertex)| !vertex.kind.is_port());
-    let nodes = nodes.map(|(node, vertex)| ((vertex.call, vertex.item), node)).collect();
-    let shape = if db::is_seatunnel(db, unit) { &seatunnel::JOB } else { &FILE };
-    Walk { db, unit, visit, nodes, compositions: HashSet::default() }.file(unit.file(db), shape, None, None);
+/// Visits the configuration values of a pipeline or job, of the compositions that it calls, and of its overlays. The
+/// file `viewed` may be a further overlay, which a mistake keeps from applying.
+pub fn walk(db: &dyn Db, unit: Unit, viewed: Option<File>, visit: &mut dyn FnMut(Entry<'_>)) {
+    let (graph, own) = (&analyse(db, unit).graph, unit.file(db));
+    let nodes = graph.vertices().filter(|(_, vertex)| !vertex.kind.is_port());
+    let nodes =
+        nodes.map(|(node, vertex)| ((vertex.call, graph.origin(db, unit, &vertex.owner, vertex.item)), node));
+    let mut walk = Walk { db, unit, visit, nodes: nodes.collect(), compositions: HashSet::default() };
+    let mut overlays =
+        Vec::from_iter(graph.layers().iter().map(|layer| (layer.file, FileKind::of_layer(layer))));
+    let further = match unit.options(db).is_overlay {
+        true => viewed.or(Some(own)),
+        false => viewed
+            .filter(|&file| unit.plain(db).is_some() && file != own && is_named_as_overlay(file.path(db))),
+    };
+    if let Some(file) = further.filter(|file| overlays.iter().all(|(known, _)| known != file)) {
+        overlays.push((file, FileKind::of_path(file.path(db))));
+    }
+    if !unit.options(db).is_overlay {
+        walk.file(own, if db::is_seatunnel(db, unit) { &seatunnel::JOB } else { &FILE }, None, None);
+    }
+    overlays.into_iter().for_each(|(file, kind)| walk.file(file, kind.shape(), None, None));
 }
 
 struct Walk<'w> {
     db: &'w dyn Db,
     unit: Unit,
     visit: &'w mut dyn FnMut(Entry<'_>),
-    /// The nodes, by the call whose body they are in and their first item.
-    nodes: HashMap<(Option<VertexId>, usize), VertexId>,
+    /// The nodes, by the call whose body they are in and where they are written.
+    nodes: HashMap<(Option<VertexId>, Origin), VertexId>,
     /// The composition files already walked. Each is walked as its first call sees it.
     compositions: HashSet<File>,
 }
@@ -53,8 +71,10 @@ impl Walk<'_> {
         let document = match node.or(call) {
             _ if db::is_seatunnel(self.db, self.unit) => seatunnel::job_tree(self.db, self.unit).document(),
             _ if items.is_empty() => return,
-            None => Document::new(items, Owner::Pipeline, Some(&self.unit.options(self.db).environment)),
-            Some(_) => Document::new(items, Owner::File(file.path(self.db).into()), None),
+            inner => {
+                let environment = inner.is_none().then(|| &self.unit.options(self.db).environment);
+                Document::new(items, Owner::File(file.path(self.db).into()), environment)
+            }
         };
         self.entry(Entry {
             value: document.root(shape),
@@ -73,8 +93,16 @@ impl Walk<'_> {
         if is_node {
             entry.value = entry.value.read_as(&NODE);
         }
-        if is_node || (entry.value.is_in_job() && matches!(entry.value.declared, Shape::Tagged(_))) {
-            entry.node = self.nodes.get(&(entry.call, entry.value.index())).copied();
+        let is_operation = entry.key == Some(&EDITS::overrides) && entry.value.is_map();
+        if is_node
+            || is_operation
+            || (entry.value.is_in_job() && matches!(entry.value.declared, Shape::Tagged(_)))
+        {
+            let origin = Origin { file: entry.file, item: entry.value.index() as u32 };
+            entry.node = self.nodes.get(&(entry.call, origin)).copied();
+        }
+        if entry.key == Some(&SET::value) {
+            entry = self.value_of_set(entry).unwrap_or(entry);
         }
         let value = entry.value;
         let target = self.target(entry);
@@ -97,6 +125,17 @@ impl Walk<'_> {
                 None => (self.visit)(Entry { key: None, ..inner }),
             }
         }
+    }
+
+    /// If `entry` is the `value` of a `set`, it as the key of a node that it sets.
+    fn value_of_set<'e>(&self, entry: Entry<'e>) -> Option<Entry<'e>> {
+        let (op, graph) =
+            (entry.parent.filter(|op| op.variant() == Some("set"))?, &analyse(self.db, self.unit).graph);
+        let node = graph
+            .ids()
+            .find(|&id| graph[id].call.is_none() && op.get(SUBJECT).text() == Some(&graph[id].name));
+        let shapes = shapes_of_field(op.get(SET::field).text()?, node.map(|id| graph[id].kind.name()));
+        Some(Entry { value: entry.value.read_as(shapes.first()?), node, ..entry })
     }
 
     fn target(&self, entry: Entry<'_>) -> Option<File> {

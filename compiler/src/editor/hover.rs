@@ -17,8 +17,15 @@ use crate::model::{Facts, Lowered, VertexId};
 impl Workspace {
     /// The span and description of the name or setting at `offset`.
     pub fn hover(&mut self, path: &Path, offset: u32) -> Option<(Span, String)> {
-        let view = self.view(path)?;
-        let name = view.occurrence_at(offset).and_then(|found| Some((found.at.span, view.describe(found)?)));
+        // An overlay is also checked alone, which is where its selector has labels.
+        let count = if self.is_overlay(path) { 2 } else { 1 };
+        let views = Vec::from_iter(
+            self.readers(path).take(count).filter_map(|(pipeline, file)| pipeline.view(&file)),
+        );
+        let name = views.iter().find_map(|view| {
+            view.occurrence_at(offset).and_then(|found| Some((found.at.span, view.describe(found)?)))
+        });
+        let view = views.first()?;
         name.or_else(|| view.find_entry(|entry| view.describe_setting(entry, offset)))
     }
 }
@@ -129,7 +136,7 @@ impl<'a> View<'a> {
 /// The record whose `type` this is.
 pub fn tag_of(entry: Entry<'_>) -> Option<&'static Tagged> {
     match entry.parent?.shape() {
-        Shape::Tagged(tagged) if entry.key?.name == "type" => Some(tagged),
+        Shape::Tagged(tagged) if entry.key? == tagged.tag => Some(tagged),
         _ => None,
     }
 }

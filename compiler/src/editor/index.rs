@@ -77,7 +77,7 @@ pub fn index(db: &dyn Db, unit: Unit) -> Vec<Occurrence> {
         indexer.add(Some(node), &vertex.name_at, symbol).into_iter().for_each(Occurrence::define);
         vertex.checked.iter().for_each(|checked| indexer.report(Some(node), &checked.report));
     }
-    entries::walk(db, unit, &mut |entry| indexer.entry(entry).unwrap_or_default());
+    entries::walk(db, unit, None, &mut |entry| indexer.entry(entry).unwrap_or_default());
     let mut found = indexer.found;
     if unit.options(db).alone.is_some() {
         found.retain(|each| each.at.file.path != unit.file(db).path(db));

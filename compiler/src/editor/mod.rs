@@ -12,6 +12,7 @@ mod index;
 mod lenses;
 mod listing;
 mod navigate;
+mod overlays;
 mod rename;
 mod repair;
 mod samples;

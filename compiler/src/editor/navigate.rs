@@ -14,7 +14,10 @@ use crate::model::VertexId;
 impl Workspace {
     /// Where the name at `offset` is defined. A column has several definitions where streams have met.
     pub fn definitions(&mut self, path: &Path, offset: u32) -> Option<Vec<FileSpan>> {
-        let view = self.view(path)?;
+        let (is_overlay, view) = (self.is_overlay(path), self.view(path)?);
+        if let Some(declared) = is_overlay.then(|| view.declared_for_overlay(offset)).flatten() {
+            return Some(vec![declared]);
+        }
         let occurrence = view.occurrence_at(offset)?;
         Some(match &occurrence.symbol {
             Symbol::Local(at) | Symbol::Member(at) | Symbol::File(at) => vec![at.clone()],

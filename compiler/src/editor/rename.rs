@@ -16,18 +16,24 @@ use crate::model::VertexKind;
 use crate::nodes::columns::COLUMN;
 use crate::project::edited;
 
-type Edits = Vec<(FileSpan, String)>;
+pub(super) type Edits = Vec<(FileSpan, String)>;
 
 impl Workspace {
     /// The place and the name to offer for renaming, or why not to. `None` where there is no name.
     pub fn prepare_rename(&mut self, path: &Path, offset: u32) -> Option<Result<(Span, String), String>> {
-        let view = self.view(path)?;
+        let (is_overlay, view) = (self.is_overlay(path), self.view(path)?);
+        if let Some(node) = is_overlay.then(|| view.node_at(offset)).flatten() {
+            return Some(Ok((node.at, node.name)));
+        }
         let occurrence = view.occurrence_at(offset)?;
         Some(view.renamed(occurrence).map(|(name, _)| (occurrence.at.span, name.to_owned())))
     }
 
     /// The edits that rename the symbol at `offset`, or why that is refused.
     pub fn rename(&mut self, path: &Path, offset: u32, new_name: &str) -> Option<Result<Edits, String>> {
+        if let Some(node) = self.is_overlay(path).then(|| self.view(path)?.node_at(offset)).flatten() {
+            return self.rename_from_overlay(path, &node, new_name);
+        }
         let (pipeline, file) = self.readers(path).next()?;
         let text = pipeline.text(&file);
         let view = pipeline.view(&file)?;
@@ -38,6 +44,12 @@ impl Workspace {
             ));
         }
         let before = view.fingerprint();
+        let in_overlays = match occurrence.symbol {
+            Symbol::Node(node) if view.graph[node].call.is_none() && view.file == view.unit.file(view.db) => {
+                view.follow_in_overlays(&view.graph[node].name, new_name, None)
+            }
+            _ => Ok(Vec::new()),
+        };
         let renamed = view.edits(occurrence, new_name).and_then(|edits| {
             let text = edited(&text, edits.iter().map(|(at, text)| (at.span, &**text)).collect());
             let after = pipeline.view_as(&file, &text);
@@ -50,7 +62,7 @@ impl Workspace {
                 None if after.fingerprint() != before => {
                     Err(format!("`{new_name}` already means something else here"))
                 }
-                None => Ok((edits, text)),
+                None => Ok(([edits, in_overlays?].concat(), text)),
             }
         });
         Some(renamed.map(|(edits, text)| [edits, self.follow_in_tests(path, &text)].concat()))

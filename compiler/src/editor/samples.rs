@@ -17,6 +17,7 @@ use crate::db::Unsaved;
 use crate::diagnostic::Loc;
 use crate::driver::outputs::Output;
 use crate::model::VertexId;
+use crate::overlay::is_named_as_overlay;
 
 /// The first values that a run has seen at each place, as they are shown.
 pub type Samples = HashMap<SampleKey, Vec<String>>;
@@ -77,7 +78,8 @@ impl Workspace {
 
 impl<'a> View<'a> {
     fn request(self, keys: Vec<(u32, SampleKey)>) -> Option<SampleRequest> {
-        let has_input = self.unit.options(self.db).alone.is_none();
+        // A run for samples has no overlays but those of the command line.
+        let has_input = self.unit.options(self.db).alone.is_none() && !is_named_as_overlay(&self.source.path);
         (has_input && !keys.is_empty())
             .then(|| SampleRequest { pipeline: self.unit.file(self.db).path(self.db).to_owned(), keys })
     }

@@ -24,7 +24,7 @@ pub struct SignatureInfo {
 impl Workspace {
     /// The signature of the call whose arguments hold `offset`.
     pub fn signature(&mut self, path: &Path, offset: u32) -> Option<SignatureInfo> {
-        let (view, _) = self.view_with_cursor(path, offset)?;
+        let (view, _) = self.view_with_cursor(path, offset, "")?;
         let program = view.programs().into_iter().find(|program| program.text.contains(CURSOR))?;
         let (tokens, _) = cxl::tokens(&program.text[..program.text.find(CURSOR)?]);
         let (name, argument) = open_call(&tokens)?;

@@ -13,7 +13,7 @@ use crate::db::{self, Db, File, Unit, is_module};
 use crate::diagnostic::{Diagnostic, FileSpan, Loc, SourceText};
 use crate::driver::{Locator, analyse, tree_in};
 use crate::model::sealing::declared_name;
-use crate::model::{Facts, Graph, VertexId};
+use crate::model::{Facts, Graph, Vertex, VertexId};
 
 /// One file, as a part of an analysed pipeline.
 #[derive(Clone, Copy)]
@@ -79,12 +79,18 @@ impl<'a> View<'a> {
     /// The first answer that `ask` gives for an entry of this file.
     pub fn find_entry<T>(self, mut ask: impl FnMut(Entry<'_>) -> Option<T>) -> Option<T> {
         let mut answer = None;
-        entries::walk(self.db, self.unit, &mut |entry| {
+        entries::walk(self.db, self.unit, Some(self.file), &mut |entry| {
             if answer.is_none() && entry.file == self.file {
                 answer = ask(entry);
             }
         });
         answer
+    }
+
+    /// The first item of `vertex`, if it is written in this file.
+    pub fn item_of(self, vertex: &Vertex) -> Option<usize> {
+        let origin = self.graph.origin(self.db, self.unit, &vertex.owner, vertex.item);
+        (origin.file == self.file).then_some(origin.item as usize)
     }
 
     pub fn span_of_item(self, item: usize) -> Span {
@@ -98,7 +104,7 @@ impl<'a> View<'a> {
             return vec![CxlText { text: self.source.text.clone(), at, node: None }];
         }
         let mut programs = Vec::new();
-        entries::walk(self.db, self.unit, &mut |Entry { value, node, file, .. }| {
+        entries::walk(self.db, self.unit, Some(self.file), &mut |Entry { value, node, file, .. }| {
             let text = value.raw_text().filter(|_| file == self.file && matches!(value.shape(), Shape::Cxl));
             programs.extend(text.map(|text| CxlText { text: text.to_owned(), at: value.loc(), node }));
         });

@@ -13,10 +13,10 @@ use super::index::{Symbol, index};
 use super::repair;
 use super::samples::Snapshot;
 use super::view::View;
-use crate::db::{self, Database, Db, Unit, Unsaved, is_composition, is_job, is_module};
+use crate::db::{self, Database, Db, Selection, Unit, Unsaved, is_composition, is_job, is_module};
 use crate::diagnostic::Diagnostic;
 use crate::driver::{analyse, tree_in};
-use crate::project::{self, Configure};
+use crate::project::{self, Configure, Overlays, is_named_as_overlay};
 use crate::testing::{self, is_test_file};
 
 /// The state of an editing session. Its collections are keyed by resolved paths.
@@ -26,7 +26,10 @@ pub struct Workspace {
     unsaved: Unsaved,
     /// Each open file, and whether it is a pipeline.
     open: BTreeMap<PathBuf, bool>,
-    /// The pipelines that are open or read an open file, and a harness for each module and composition that is open.
+    /// Each open overlay, by the path that the editor gave.
+    overlays: BTreeMap<PathBuf, PathBuf>,
+    /// The pipelines that are open or read an open file, a harness for each module and composition that is open, and
+    /// each open overlay by itself.
     pipelines: BTreeMap<PathBuf, Pipeline>,
     /// The pipelines below the roots, and the files that each reads. Found when they are first needed.
     on_disk: Option<Vec<(PathBuf, BTreeSet<PathBuf>)>>,
@@ -37,6 +40,8 @@ pub struct Workspace {
 pub(super) struct Pipeline {
     database: Database,
     unit: Unit,
+    /// Each open overlay that affects it, and the channel or group under which that is checked.
+    overlays: BTreeMap<PathBuf, Selection>,
     /// A file whose text a request has replaced for the moment, as completion does.
     altered: Option<PathBuf>,
     /// The cached diagnostics. `None` after a change.
@@ -45,12 +50,13 @@ pub(super) struct Pipeline {
 
 impl Workspace {
     pub fn new(roots: Vec<PathBuf>, configure: Configure) -> Self {
-        let (open, pipelines) = Default::default();
+        let (open, overlays, pipelines) = Default::default();
         Self {
             roots,
             configure,
             unsaved: Unsaved::default(),
             open,
+            overlays,
             pipelines,
             on_disk: None,
             changed: false,
@@ -62,6 +68,9 @@ impl Workspace {
     pub fn edit(&mut self, path: &Path, text: &str) {
         let (key, text) = (resolve(path), text.strip_prefix('\u{feff}').unwrap_or(text));
         self.unsaved.set(key.clone(), Some(text));
+        if is_named_as_overlay(path) && self.edit_overlay(path, &key) {
+            return;
+        }
         let was_pipeline = self.open.get(&key) == Some(&true);
         let is_pipeline = match is_job(path) {
             true => was_pipeline || project::is_job_text(text),
@@ -86,9 +95,70 @@ impl Workspace {
         }
     }
 
+    /// Takes in the new text of `path`, and returns whether that is an overlay.
+    fn edit_overlay(&mut self, path: &Path, key: &Path) -> bool {
+        self.overlays.insert(key.to_owned(), path.to_owned());
+        self.link_overlays();
+        if self.overlays.contains_key(key) && self.open.insert(key.to_owned(), false).is_none() {
+            // It may never have been saved.
+            self.invalidate_disk();
+        }
+        self.refresh(|file| file == key);
+        self.overlays.contains_key(key)
+    }
+
+    /// Gives each open overlay to the pipelines that it affects, and forgets the files that are no overlays after all.
+    fn link_overlays(&mut self) {
+        // Half-typed YAML must not hide a header.
+        let (texts, database) = (self.unsaved.snapshot(), Database::over(self.unsaved.clone()));
+        for key in self.overlays.keys().filter(|key| db::tree(&database, database.file(key)).items.is_empty())
+        {
+            let text = db::text(&database, database.file(key)).source.text.clone();
+            repair::blanked(text, None).inspect(|(text, _)| texts.set(key.clone(), Some(text)));
+        }
+        let (mut finder, mut links) =
+            (Overlays::new(self.configure.clone(), texts), BTreeMap::<_, BTreeMap<_, _>>::new());
+        for (key, path) in self.overlays.clone() {
+            let Some(pipelines) = finder.pipelines_of(&path) else {
+                self.overlays.remove(&key);
+                continue;
+            };
+            let selection = finder.selection_of(&path);
+            self.follow(&path);
+            for (pipeline, selection) in
+                pipelines.iter().filter_map(|pipeline| Some((pipeline, selection.clone()?)))
+            {
+                self.follow(pipeline);
+                links.entry(resolve(pipeline)).or_default().insert(key.clone(), selection);
+            }
+        }
+        for (key, pipeline) in &mut self.pipelines {
+            let overlays = links.remove(key).unwrap_or_default();
+            if overlays != pipeline.overlays {
+                (pipeline.overlays, pipeline.diagnostics) = (overlays, None);
+            }
+        }
+    }
+
+    /// Whether the file at `path` is an open overlay.
+    pub(super) fn is_overlay(&self, path: &Path) -> bool {
+        !self.overlays.is_empty() && self.overlays.contains_key(&resolve(path))
+    }
+
+    fn invalidate_disk(&mut self) {
+        for Pipeline { database, unit, diagnostics, .. } in self.pipelines.values_mut() {
+            unit.disk(database).invalidate(database);
+            *diagnostics = None;
+        }
+    }
+
     pub fn close(&mut self, path: &Path) {
         let key = resolve(path);
         self.unsaved.set(key.clone(), None);
+        if self.overlays.remove(&key).is_some() {
+            self.invalidate_disk();
+            self.link_overlays();
+        }
         if self.open.remove(&key) == Some(true) {
             self.on_disk = None;
         }
@@ -99,9 +169,8 @@ impl Workspace {
     /// Reads the disk again, after files may have changed there.
     pub fn reload(&mut self) {
         self.on_disk = None;
-        for Pipeline { database, unit, .. } in self.pipelines.values_mut() {
-            unit.disk(database).invalidate(database);
-        }
+        self.invalidate_disk();
+        self.link_overlays();
         self.refresh(|_| true);
         self.forget_unneeded();
     }
@@ -112,15 +181,21 @@ impl Workspace {
         std::mem::take(&mut self.changed).then_some(())?;
         let mut by_file: BTreeMap<_, Vec<_>> = BTreeMap::new();
         let (used, untestable) = (self.used_parts(), self.untestable());
-        let found = self.pipelines.iter_mut().flat_map(|(key, pipeline)| {
-            // The pipelines that use a file know more of it than its harness does.
-            let is_used = used.contains(key);
-            pipeline
-                .diagnostics()
-                .iter()
-                .filter(move |found| !is_used || is_test_file(&found.labels[0].at.file.path))
-        });
-        for diagnostic in project::merged(found.chain(&untestable)) {
+        // An overlay is checked alone only if it affects no pipeline.
+        let applied = BTreeSet::from_iter(
+            self.pipelines.values().flat_map(|pipeline| pipeline.overlays.keys().cloned()),
+        );
+        let found = self.pipelines.iter_mut().filter(|(key, _)| !applied.contains(*key)).flat_map(
+            |(key, pipeline)| {
+                // The pipelines that use a file know more of it than its harness does.
+                let is_used = used.contains(key);
+                pipeline
+                    .diagnostics()
+                    .iter()
+                    .filter(move |found| !is_used || is_test_file(&found.labels[0].at.file.path))
+            },
+        );
+        for diagnostic in Diagnostic::merged(found.chain(&untestable)) {
             by_file.entry(resolve(&diagnostic.labels[0].at.file.path)).or_default().push(diagnostic);
         }
         for file in
@@ -168,7 +243,8 @@ impl Workspace {
 
     /// The text of an open YAML file that nothing reads, and so could become a pipeline.
     pub(super) fn text_of_new_file(&mut self, path: &Path) -> Option<String> {
-        let is_free = project::is_yaml(path) && !is_test_file(path) && !is_composition(path);
+        let is_free =
+            project::is_yaml(path) && !is_test_file(path) && !is_composition(path) && !self.is_overlay(path);
         let key = resolve(path);
         // A pipeline whose text has been emptied is still followed.
         let is_read = |(own, pipeline): (&PathBuf, &mut Pipeline)| *own != key && pipeline.uses(&key);
@@ -186,7 +262,7 @@ impl Workspace {
                 at.file.path == file && at.span.start <= span.end && span.start <= at.span.end
             })
         });
-        project::merged(readers)
+        Diagnostic::merged(readers)
     }
 
     /// The pipelines that read the file at `path`, each with its own name for the file.
@@ -196,11 +272,26 @@ impl Workspace {
     ) -> impl Iterator<Item = (&mut Pipeline, PathBuf)> + use<'_> {
         let key = resolve(path);
         let has_harness = self.pipelines.get(&key).is_some_and(Pipeline::is_harness);
-        let readers = self.pipelines.values_mut().filter_map(|pipeline| {
+        let (is_overlay, mut has_affected) = (self.overlays.contains_key(&key), false);
+        let readers = self.pipelines.iter_mut().filter_map(|(own, pipeline)| {
             pipeline.diagnostics();
             let file = pipeline.name_for(&key)?;
             // A pipeline that uses the file comes before its harness, and one that only used to comes after.
-            let rank = (has_harness && !pipeline.uses(&key), has_harness && !pipeline.is_harness());
+            // For an overlay, so does the first pipeline that it affects, and then the overlay by itself.
+            let is_affected = pipeline.overlays.contains_key(&key);
+            let by_overlay = match (is_overlay, is_affected) {
+                (true, true) => 2 * u8::from(std::mem::replace(&mut has_affected, true)),
+                (true, false) => {
+                    if *own == key {
+                        1
+                    } else {
+                        3
+                    }
+                }
+                (false, _) => 0,
+            };
+            let rank =
+                (by_overlay, has_harness && !pipeline.uses(&key), has_harness && !pipeline.is_harness());
             Some((rank, pipeline, file))
         });
         let mut readers: Vec<_> = readers.collect();
@@ -213,15 +304,22 @@ impl Workspace {
         self.readers(path).next().and_then(|(pipeline, file)| pipeline.view(&file))
     }
 
-    /// A view of the file with [`CURSOR`](crate::diagnostic::CURSOR) typed at `offset`, and its text without that.
-    pub(super) fn view_with_cursor(&mut self, path: &Path, offset: u32) -> Option<(View<'_>, String)> {
+    /// A view of the file with [`CURSOR`](crate::diagnostic::CURSOR) typed at `offset` and `ending` at the end of
+    /// that line, and its text without those.
+    pub(super) fn view_with_cursor(
+        &mut self,
+        path: &Path,
+        offset: u32,
+        ending: &str,
+    ) -> Option<(View<'_>, String)> {
         let (pipeline, file) = self.readers(path).next()?;
         let text = pipeline.text(&file);
         let offset = Some(offset as usize).filter(|&offset| text.is_char_boundary(offset))?;
         let typed = if is_job(&file) {
             repair::job_with_cursor(&text, offset)
         } else {
-            repair::with_cursor(&text, offset, is_module(&file))?
+            let (start, rest) = text.split_at(repair::line_at(&text, offset).end);
+            repair::with_cursor(&[start, ending, rest].concat(), offset, is_module(&file))?
         };
         Some((pipeline.view_as(&file, &typed), text))
     }
@@ -238,10 +336,14 @@ impl Workspace {
     }
 
     fn follow(&mut self, path: &Path) {
+        let is_overlay = self.is_overlay(path);
         self.pipelines.entry(resolve(path)).or_insert_with(|| {
             let database = Database::over(self.unsaved.clone());
-            let unit = database.unit_of_any(path, (self.configure)(path), &[]);
-            Pipeline { database, unit, altered: None, diagnostics: None }
+            let unit = match is_overlay {
+                true => database.unit(path, project::options_of_overlay(path, &self.configure)),
+                false => database.unit_of_any(path, (self.configure)(path), &[]),
+            };
+            Pipeline { database, unit, overlays: BTreeMap::new(), altered: None, diagnostics: None }
         });
     }
 
@@ -274,14 +376,30 @@ impl Pipeline {
             self.restore();
             self.database.renew_harness(self.unit);
         }
-        self.diagnostics.get_or_insert_with(|| self.database.diagnostics_with_tests(self.unit))
+        let found = self.diagnostics.take().unwrap_or_else(|| self.check());
+        self.diagnostics.insert(found)
+    }
+
+    /// The diagnostics of the pipeline and its tests, and then under each open overlay.
+    fn check(&self) -> Vec<Diagnostic> {
+        let units = self.overlays.values().map(|selection| self.database.with_overlays(self.unit, selection));
+        let mut found = self.database.diagnostics_with_tests(self.unit);
+        found.extend(units.flat_map(|unit| self.database.diagnostics(unit)).cloned());
+        found
+    }
+
+    /// A view of `file`. That of an overlay is under its channel or group.
+    fn plain_view(&self, file: &Path) -> View<'_> {
+        let selection = (!self.overlays.is_empty()).then(|| self.overlays.get(&resolve(file))).flatten();
+        let unit = selection.map_or(self.unit, |selection| self.database.with_overlays(self.unit, selection));
+        View::new(&self.database, unit, file)
     }
 
     /// The diagnostics that there would be if `file` held `text`, or with `None` those that there are.
     pub fn diagnostics_if(&mut self, file: &Path, text: Option<&str>) -> Vec<Diagnostic> {
         let Some(text) = text else { return self.diagnostics().to_vec() };
         self.view_as(file, text);
-        self.database.diagnostics_with_tests(self.unit)
+        self.check()
     }
 
     fn is_harness(&self) -> bool {
@@ -333,7 +451,7 @@ impl Pipeline {
     pub fn view(&mut self, file: &Path) -> Option<View<'_>> {
         self.restore();
         if is_module(file) || !tree_in(&self.database, self.unit, self.database.file(file)).items.is_empty() {
-            return Some(View::new(&self.database, self.unit, file));
+            return Some(self.plain_view(file));
         }
         let (text, _) = repair::blanked(self.text(file), None)?;
         Some(self.view_as(file, &text))
@@ -344,6 +462,6 @@ impl Pipeline {
         self.restore();
         self.altered = Some(file.to_owned());
         self.database.set_file(file, text.as_bytes());
-        View::new(&self.database, self.unit, file)
+        self.plain_view(file)
     }
 }

@@ -20,7 +20,7 @@ use self::pipeline::Pipeline;
 pub use self::rules::ALL;
 use self::text::Text;
 use crate::config::{Document, Setting};
-use crate::db::{self, Db, Unit};
+use crate::db::{Db, Unit};
 use crate::diagnostic::{Code, Diagnostic, Loc, Owner};
 use crate::model::{Analysis, Graph, Report, Term, VertexId, VertexKind};
 use crate::nodes::NodeInput;
@@ -60,7 +60,7 @@ pub fn of_pipeline(
 ) -> Vec<(Option<VertexId>, Report)> {
     let (graph, wanted) = (&analysis.graph, &analysis.report.opted_in);
     let document = Document::new(
-        &db::tree(db, unit.file(db)).items,
+        graph.items_of(db, unit, &Owner::Pipeline),
         Owner::Pipeline,
         Some(&unit.options(db).environment),
     );

@@ -4,10 +4,11 @@ use std::collections::VecDeque;
 use std::fmt::Write;
 
 use crate::config::{Key, Presence, Shape, expectation};
+use crate::overlay::FileKind;
 
 const INTRODUCTION: &str = "# Keys
 
-Every key of a pipeline file and of a [composition](compositions.md), generated from the declarations that `check` uses.
+Every key of a pipeline file, a [composition](compositions.md) and an [overlay](channels.md), generated from the declarations that `check` uses.
 A heading gives the way to its keys: `[]` is an item of a list, `*` a key of your own, and a word in parentheses the
 `type`. `clinker schema` prints the same as a JSON Schema.
 ";
@@ -20,6 +21,9 @@ fn page() -> String {
         ("", &crate::pipeline::FILE),
         ("node", &crate::nodes::NODE),
         ("composition", &crate::composition::FILE),
+        ("manifest", FileKind::Manifest.shape()),
+        ("target file", FileKind::TargetFile.shape()),
+        ("group file", FileKind::Group.shape()),
     ] {
         page.shape(path, shape);
         while let Some((path, doc, groups)) = page.pending.pop_front() {
@@ -45,7 +49,8 @@ impl Page {
             Shape::Either(choices) => choices.iter().for_each(|choice| self.shape(path, choice)),
             Shape::Record(groups) => self.pending.push_back((path.to_owned(), String::new(), groups)),
             Shape::Tagged(tagged) => {
-                let doc = format!("`type` is required. {} Every type has these keys.", tagged.doc);
+                let doc = format!("`{}` is required. {}", tagged.tag, tagged.doc)
+                    + if tagged.common.is_empty() { "" } else { " Every type has these keys." };
                 self.pending.push_back((path.to_owned(), doc, tagged.common));
                 let variants = tagged
                     .variants

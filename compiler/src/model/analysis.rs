@@ -1,10 +1,12 @@
 //! What either front end makes of a whole file.
 
+use std::collections::BTreeMap;
+
 use clinker_plan::database::UnresolvedSource;
 use clinker_plan::errors::ErrorHandling;
 use clinker_plan::{Name, Node, Plan, Settings, Variable};
 
-use super::{Graph, Report, VertexId};
+use super::{Globals, Graph, Report, VertexId};
 use crate::diagnostic::Diagnostic;
 
 /// The checked graph of a unit, and its diagnostics.
@@ -14,6 +16,8 @@ pub struct Analysis {
     pub graph: Graph,
     /// The vertices in flow order.
     pub order: Vec<VertexId>,
+    /// What the nodes of each body were checked against, by the body's prefix. The pipeline's own have none.
+    pub scopes: BTreeMap<String, Globals>,
     pub header: Option<PlanSettings>,
     /// The nodes of a SeaTunnel job, whose vertices need no further lowering.
     pub lowered: Vec<Node>,

@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use clinker_plan::expr::Scope;
-use clinker_plan::{Name, Value, Variable};
+use clinker_plan::{Deferred, Name, Value, Variable};
 
 use crate::db::portable;
 
@@ -17,9 +17,14 @@ pub struct Globals {
     pub declared: Vec<ScopedVariable>,
     /// Each name that a node can read, and the name in a plan of the node whose records it gives.
     pub node_names: BTreeMap<Name, Name>,
+    /// The path of each source that reads one file, by its name in a plan. It is not in the source's stream, so that
+    /// the nodes between it and a sink do not depend on it.
+    pub source_paths: BTreeMap<Name, Deferred>,
     pub date_formats: Vec<String>,
     /// Where CXL modules are.
     pub rules_root: PathBuf,
+    /// The id of the channel that the pipeline is compiled for.
+    pub channel: Option<String>,
     /// Set for the nodes of a composition's body.
     pub body: Option<Body>,
 }
@@ -60,6 +65,8 @@ pub struct Body {
     pub stored: String,
     /// The composition's parameters, each with the call's value as its default.
     pub parameters: Vec<Variable>,
+    /// Each resource slot, and the path from the workspace that the call binds to it.
+    pub resources: Vec<(String, Option<String>)>,
     /// The callers' variables that `scoped_vars` does not list.
     pub withheld: Vec<ScopedVariable>,
 }

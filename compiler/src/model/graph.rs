@@ -4,19 +4,26 @@ use std::cmp::Reverse;
 use std::collections::{BTreeSet, BinaryHeap};
 use std::iter::successors;
 use std::ops::{Index, IndexMut};
+use std::sync::Arc;
 
+use clinker_grammar::yaml::Item;
 use foldhash::HashMap;
 use petgraph::Direction::Incoming;
 use petgraph::algo::{has_path_connecting, kosaraju_scc};
 use petgraph::graph::{DiGraph, EdgeReference, NodeIndex};
 use petgraph::visit::{Dfs, EdgeFiltered, EdgeRef, Walker};
 
-use super::{Report, Vertex, VertexKind};
-use crate::diagnostic::{Code, Diagnostic, Loc};
+use super::{Effective, Layer, Origin, Report, Vertex, VertexKind};
+use crate::db::{self, Db, Unit};
+use crate::diagnostic::{Code, Diagnostic, Loc, Owner};
 
 /// The nodes of a pipeline as declared, followed by the ports and the body of each call.
 #[derive(Default)]
-pub struct Graph(DiGraph<Vertex, Edge>);
+pub struct Graph {
+    flow: DiGraph<Vertex, Edge>,
+    /// If overlays apply, the tree that stands for the pipeline's own file.
+    pub effective: Option<Arc<Effective>>,
+}
 
 /// Identifies a vertex of a [`Graph`]. Ids are ordered as the vertices were added.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
@@ -55,19 +62,19 @@ impl Index<VertexId> for Graph {
     type Output = Vertex;
 
     fn index(&self, id: VertexId) -> &Vertex {
-        &self.0[id.0]
+        &self.flow[id.0]
     }
 }
 
 impl IndexMut<VertexId> for Graph {
     fn index_mut(&mut self, id: VertexId) -> &mut Vertex {
-        &mut self.0[id.0]
+        &mut self.flow[id.0]
     }
 }
 
 impl Graph {
     pub fn add(&mut self, vertex: Vertex) -> VertexId {
-        VertexId(self.0.add_node(vertex))
+        VertexId(self.flow.add_node(vertex))
     }
 
     /// Makes `reader` read the first output of each of `inputs`. `None` is a reference that does not resolve.
@@ -75,16 +82,16 @@ impl Graph {
         self[reader].input_count = inputs.len();
         for (input, resolved) in inputs.into_iter().enumerate() {
             if let Some((from, reference)) = resolved {
-                self.0.add_edge(from.0, reader.0, Edge::Data { input, port: Some(0), reference });
+                self.flow.add_edge(from.0, reader.0, Edge::Data { input, port: Some(0), reference });
             }
         }
     }
 
     /// Sets which output each input of `reader` reads.
     pub fn set_ports(&mut self, reader: VertexId, ports: &[Option<u32>]) {
-        let mut edges = self.0.neighbors_directed(reader.0, Incoming).detach();
-        while let Some(edge) = edges.next_edge(&self.0) {
-            if let Edge::Data { input, port, .. } = &mut self.0[edge] {
+        let mut edges = self.flow.neighbors_directed(reader.0, Incoming).detach();
+        while let Some(edge) = edges.next_edge(&self.flow) {
+            if let Edge::Data { input, port, .. } = &mut self.flow[edge] {
                 *port = ports[*input];
             }
         }
@@ -92,15 +99,15 @@ impl Graph {
 
     /// Makes `later` wait until `earlier` has finished.
     pub fn add_wait(&mut self, earlier: VertexId, later: VertexId) {
-        self.0.add_edge(earlier.0, later.0, Edge::After);
+        self.flow.add_edge(earlier.0, later.0, Edge::After);
     }
 
     pub fn len(&self) -> usize {
-        self.0.node_count()
+        self.flow.node_count()
     }
 
     pub fn ids(&self) -> impl DoubleEndedIterator<Item = VertexId> + use<> {
-        self.0.node_indices().map(VertexId)
+        self.flow.node_indices().map(VertexId)
     }
 
     pub fn vertices(&self) -> impl DoubleEndedIterator<Item = (VertexId, &Vertex)> {
@@ -125,7 +132,7 @@ impl Graph {
     /// What each input of `reader` reads, in order. `None` is an input that a mistake leaves unconnected.
     pub fn inputs(&self, reader: VertexId) -> Vec<Option<Link<'_>>> {
         let mut inputs = vec![None; self[reader].input_count];
-        for edge in self.0.edges_directed(reader.0, Incoming) {
+        for edge in self.flow.edges_directed(reader.0, Incoming) {
             if let Edge::Data { input, port: Some(port), ref reference } = *edge.weight() {
                 inputs[input] = Some(Link { from: VertexId(edge.source()), port, reference });
             }
@@ -157,20 +164,50 @@ impl Graph {
 
     /// The vertices that must finish before `later` starts.
     pub fn awaited_by(&self, later: VertexId) -> BTreeSet<VertexId> {
-        let waits = self.0.edges_directed(later.0, Incoming).filter(|edge| !carries_records(*edge));
+        let waits = self.flow.edges_directed(later.0, Incoming).filter(|edge| !carries_records(*edge));
         waits.map(|edge| VertexId(edge.source())).collect()
     }
 
     /// Whether the records of `from` reach each vertex, by its index.
     pub fn downstream(&self, from: VertexId) -> Vec<bool> {
-        let (flow, mut reached) = (EdgeFiltered::from_fn(&self.0, carries_records), vec![false; self.len()]);
+        let (flow, mut reached) =
+            (EdgeFiltered::from_fn(&self.flow, carries_records), vec![false; self.len()]);
         Dfs::new(&flow, from.0).iter(&flow).for_each(|vertex| reached[vertex.index()] = true);
         reached
     }
 
     /// Whether `later` needs the records or the variables of `earlier`, directly or not.
     pub fn depends_on(&self, later: VertexId, earlier: VertexId) -> bool {
-        has_path_connecting(&self.0, earlier.0, later.0, None)
+        has_path_connecting(&self.flow, earlier.0, later.0, None)
+    }
+
+    /// The overlays that apply, the lowest first.
+    pub fn layers(&self) -> &[Layer] {
+        self.effective.as_ref().map_or(&[], |effective| &effective.layers)
+    }
+
+    /// The YAML tree of `owner`, in the pipeline of `unit`.
+    pub fn items_of<'a>(&'a self, db: &'a dyn Db, unit: Unit, owner: &Owner) -> &'a [Item] {
+        match (owner, &self.effective) {
+            (Owner::File(path), _) => &db::tree(db, db.file(path)).items,
+            (_, Some(effective)) => &effective.items,
+            (_, None) => &db::tree(db, unit.file(db)).items,
+        }
+    }
+
+    /// The YAML tree of one vertex.
+    pub fn own_items<'a>(&'a self, db: &'a dyn Db, unit: Unit, id: VertexId) -> &'a [Item] {
+        let items = &self.items_of(db, unit, &self[id].owner)[self[id].item..];
+        &items[..items[0].size()]
+    }
+
+    /// Where `item` of the tree of `owner` is written.
+    pub fn origin(&self, db: &dyn Db, unit: Unit, owner: &Owner, item: usize) -> Origin {
+        match (owner, &self.effective) {
+            (Owner::File(path), _) => Origin { file: db.file(path), item: item as u32 },
+            (_, Some(effective)) => effective.origins[item],
+            (_, None) => Origin { file: unit.file(db), item: item as u32 },
+        }
     }
 
     /// The calls that enclose a vertex, the innermost first.
@@ -218,7 +255,7 @@ impl Graph {
 
     /// A topological order: each vertex after its inputs, and otherwise as declared.
     pub fn flow_order(&self) -> Vec<VertexId> {
-        let in_degree = |id: VertexId| self.0.neighbors_directed(id.0, Incoming).count();
+        let in_degree = |id: VertexId| self.flow.neighbors_directed(id.0, Incoming).count();
         let (mut waiting, declared): (Vec<_>, _) =
             (self.ids().map(in_degree).collect(), self.declared_order());
         // Ports go first, so that none delays a node.
@@ -227,7 +264,7 @@ impl Graph {
         let mut order = Vec::with_capacity(self.len());
         while let Some(Reverse((.., id))) = ready.pop() {
             order.push(id);
-            for next in self.0.neighbors(id.0) {
+            for next in self.flow.neighbors(id.0) {
                 waiting[next.index()] -= 1;
                 ready.extend((waiting[next.index()] == 0).then(|| entry(VertexId(next))));
             }
@@ -237,11 +274,11 @@ impl Graph {
 
     /// Reports each cycle and removes its edges, so that its nodes are checked with unknown inputs.
     pub fn break_cycles(&mut self, report: &mut Report) {
-        for component in kosaraju_scc(&self.0).into_iter().filter(|members| members.len() > 1) {
+        for component in kosaraju_scc(&self.flow).into_iter().filter(|members| members.len() > 1) {
             let members: BTreeSet<_> = component.into_iter().map(VertexId).collect();
             report.add(self.cycle_among(&members));
             let is_member = |vertex| members.contains(&VertexId(vertex));
-            self.0.retain_edges(|graph, edge| {
+            self.flow.retain_edges(|graph, edge| {
                 graph.edge_endpoints(edge).is_none_or(|(from, to)| !is_member(from) || !is_member(to))
             });
         }

@@ -3,6 +3,7 @@
 mod analysis;
 pub mod callable;
 mod check;
+mod effective;
 mod facts;
 mod globals;
 mod graph;
@@ -15,6 +16,7 @@ mod vertex;
 
 pub use self::analysis::{Analysis, PlanSettings, SourceNeedingSchema, UnseenFiles};
 pub use self::check::{Check, CheckedNode, Lowered, WrittenColumn};
+pub use self::effective::{ChosenValue, Edit, Effective, Layer, LayerKind, Origin, OverlayReference};
 pub use self::facts::{Facts, NullOrigin, Nullness, ValueSet, spell_literal};
 pub use self::globals::{Body, Globals, GlobalsId, ScopedVariable, VariableScope, own_name};
 pub use self::graph::{Graph, Link, VertexId};

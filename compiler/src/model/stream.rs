@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use clinker_plan::message::Standard;
-use clinker_plan::{Deferred, Field, Name, Schema, Slot, Type};
+use clinker_plan::{Field, Name, Schema, Slot, Type};
 
 use super::Facts;
 use crate::diagnostic::Code;
@@ -53,8 +53,6 @@ impl Stream {
 #[derive(Debug, PartialEq, Eq, Hash)]
 pub struct SourceFacts {
     pub name: Name,
-    /// The source's `path`, if it reads one file.
-    pub path: Option<Deferred>,
     /// The columns that it declares `multiple`.
     pub multiple: Vec<Name>,
     /// The paths that its `split_to_rows` removes from the names of the fields beneath them.

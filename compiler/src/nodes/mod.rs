@@ -36,6 +36,7 @@ use crate::model::{Check, CheckedNode, GlobalsId, Lowered, Report, Stream, Verte
 
 pub static NODE: Shape = Shape::Tagged(&Tagged {
     what: "node type",
+    tag: crate::config::TYPE,
     doc: "What the node does.",
     common: &[COMMON],
     variants: &[
@@ -67,7 +68,6 @@ keys! { pub COMMON:
 pub const INPUT: Key =
     Key::new("input", Shape::Reference, "The node, or `node.port`, whose records it reads.").required();
 
-/// All that the check of one node depends on. It holds no span, so a node that only moves is not checked again.
 /// The `config` key, to which each kind of node gives its own shape.
 const fn config_key(shape: Shape, doc: &'static str) -> Key {
     Key::new("config", shape, doc)
@@ -107,10 +107,6 @@ pub fn check_node<'db>(db: &'db dyn Db, input: NodeInput<'db>) -> Arc<CheckedNod
     check.report.allowed = allow::allowed(node.get(allow::ALLOW), &mut check.report);
     let kind = VertexKind::of_type(node.variant());
     let lowered = match kind {
-        VertexKind::Source if globals.body.is_some() => {
-            check.report.add(call::source_in_body(node));
-            Lowered::default()
-        }
         VertexKind::Source => source::lower(&mut check, config(node)),
         VertexKind::Transform => transform::lower(&mut check, config(node)),
         VertexKind::Route => route::lower(&mut check, config(node)),

@@ -28,7 +28,7 @@ pub const VARIABLE_TYPE: Key = Key::new(
 )
 .required();
 
-keys! { TYPED:
+keys! { pub TYPED:
     ..VARIABLE_TYPE;
     default: Scalar,
         "Its first value. Without one, a run must set an entry of `vars`, and a declared variable starts \
@@ -39,7 +39,7 @@ pub const VAR: Shape = Shape::Either(&[Shape::Scalar, Shape::Record(&[TYPED])]);
 
 pub const DECLARATION: Shape = Shape::Record(&[NAMED, TYPED]);
 
-keys! { NAMED:
+keys! { pub NAMED:
     name: Text, required, "The name after `$scope.`.";
     scope: Word(&["pipeline", "source", "document", "record"]), required,
         "One value for the run, each file, each message, or each record.";
@@ -89,7 +89,7 @@ pub fn variable_type(declaration: Setting<'_>) -> Type {
 }
 
 /// Lowers a typed declaration. An error leaves the variable declared, so that its uses are not reported too.
-fn typed(name: &str, setting: Setting<'_>, report: &mut Report) -> Variable {
+pub fn typed(name: &str, setting: Setting<'_>, report: &mut Report) -> Variable {
     let (ty, written) = (variable_type(setting), setting.get(TYPED::default));
     let default = written.value().filter(|value| ty != Type::Any && !value.is_null()).and_then(|value| {
         let converted = match (&value, ty) {

@@ -1,6 +1,7 @@
 //! Builds the graph of a pipeline and of the compositions that it calls.
 
 use std::collections::BTreeMap;
+use std::sync::Arc;
 
 use clinker_plan::Name;
 use foldhash::HashMap;
@@ -8,8 +9,8 @@ use foldhash::HashMap;
 use super::calls::{ExpandedCall, Port};
 use crate::composition::Library;
 use crate::config::{Document, Setting};
-use crate::diagnostic::{Code, Diagnostic};
-use crate::model::{Graph, Report, Vertex, VertexId, VertexKind};
+use crate::diagnostic::{Code, Diagnostic, Owner};
+use crate::model::{Effective, Graph, Report, Vertex, VertexId, VertexKind};
 use crate::nodes::{self, COMMON, NODE};
 
 /// A graph that is being checked, with the configuration that its vertices came from.
@@ -17,6 +18,8 @@ pub struct GraphBuilder<'a> {
     pub graph: Graph,
     /// The pipeline's own file.
     document: &'a Document<'a>,
+    /// The same tree for the nodes of bodies that overlays have edited, which have no placeholders.
+    pub(super) edited_bodies: &'a Document<'a>,
     pub calls: BTreeMap<VertexId, ExpandedCall<'a>>,
     pub ports: BTreeMap<VertexId, Port<'a>>,
     /// The vertices that can be read, by the call whose body they are in and their name.
@@ -26,14 +29,16 @@ pub struct GraphBuilder<'a> {
 impl<'a> GraphBuilder<'a> {
     /// Builds an acyclic graph from `list`, the `nodes` of `document`.
     pub fn new(
-        document: &'a Document<'a>,
+        [document, edited_bodies]: [&'a Document<'a>; 2],
+        effective: Option<Arc<Effective>>,
         list: Setting<'a>,
         library: &'a Library<'a>,
         report: &mut Report,
     ) -> Self {
         let (graph, calls, ports, by_name) = Default::default();
-        let mut builder = Self { graph, document, calls, ports, by_name };
-        let nodes = list.items().map(|node| builder.graph.add(node_vertex(node))).collect();
+        let mut builder = Self { graph, document, edited_bodies, calls, ports, by_name };
+        builder.graph.effective = effective;
+        let nodes = list.items().map(|node| (builder.graph.add(node_vertex(node)), node)).collect();
         builder.inline_calls(nodes, library, report);
         builder.check_names(report);
         builder.check_ends(list, report);
@@ -47,8 +52,11 @@ impl<'a> GraphBuilder<'a> {
 
     /// A node as its file has it. A port reads as a node with no keys.
     pub fn node(&self, id: VertexId) -> Setting<'a> {
-        let document =
-            self.graph[id].call.map_or(self.document, |call| &self.calls[&call].composition.document);
+        let document = match (self.graph[id].call, &self.graph[id].owner) {
+            (None, _) => self.document,
+            (Some(_), Owner::Pipeline) => self.edited_bodies,
+            (Some(call), _) => &self.calls[&call].composition.document,
+        };
         document.at(self.graph[id].item, &NODE)
     }
 

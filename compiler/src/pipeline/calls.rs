@@ -3,28 +3,31 @@
 use std::collections::{BTreeMap, VecDeque};
 use std::sync::Arc;
 
-use clinker_plan::{Name, NodeKind, Variable};
+use clinker_plan::{Deferred, Name, NodeKind, Variable};
 
 use super::builder::{GraphBuilder, node_vertex};
 use crate::composition::ports::{self, Binding};
-use crate::composition::{Composition, Library, OUTPUT_PORT, REQUIRED, SIGNATURE, parameters};
+use crate::composition::{Composition, Library, OUTPUT_PORT, REQUIRED, SIGNATURE, parameters, resources};
 use crate::config::Setting;
 use crate::diagnostic::{Code, Diagnostic, Loc, Owner, listed};
 use crate::model::{
     Body, CheckedNode, Globals, Lowered, Report, ScopedVariable, Stream, VariableScope, Vertex, VertexId,
     VertexKind, own_name,
 };
+use crate::nodes::parameters::unchecked_path;
+use crate::nodes::source::files;
 use crate::nodes::variables::variable_type;
-use crate::nodes::{COMMON, call};
+use crate::nodes::{COMMON, NODE, call};
 
-const MAX_DEPTH: usize = 50;
+pub const MAX_DEPTH: usize = 50;
 /// A few small files that each call the next twice would otherwise make a graph of any size.
-const MAX_VERTICES: usize = 100_000;
+pub const MAX_VERTICES: usize = 100_000;
 
 /// A call whose body is in the graph.
 pub struct ExpandedCall<'a> {
     pub composition: &'a Composition<'a>,
     parameters: Vec<Variable>,
+    resources: Vec<(String, Option<String>)>,
     inputs: Vec<VertexId>,
     pub outputs: Vec<VertexId>,
 }
@@ -38,25 +41,27 @@ pub struct Port<'a> {
 }
 
 impl<'a> GraphBuilder<'a> {
-    /// Inlines the calls among `pending`, and then those in their bodies.
+    /// Inlines the calls among `pending`, and then those in their bodies. Each comes with its node as the library knows it.
     pub(super) fn inline_calls(
         &mut self,
-        mut pending: VecDeque<VertexId>,
+        mut pending: VecDeque<(VertexId, Setting<'a>)>,
         library: &'a Library<'a>,
         report: &mut Report,
     ) {
-        while let Some(call) = pending.pop_front() {
+        while let Some((call, node)) = pending.pop_front() {
+            let node = node.read_as(&NODE);
             if self.graph[call].kind != VertexKind::Call {
                 continue;
             }
-            self.graph[call].uses = library.file_of(self.node(call));
-            let Some(composition) = library.used_by(self.node(call)) else { continue };
+            self.graph[call].uses = library.file_of(node);
+            let Some(composition) = library.used_by(node) else { continue };
             let mut found = Report::default();
             match self.recursion(call, composition) {
                 Some(diagnostic) => found.add(diagnostic),
-                None => pending.extend(self.inline(call, composition, &mut found)),
+                None => pending.extend(self.inline(call, composition, library, &mut found)),
             }
             report.mentions.extend(found.mentions);
+            report.variables.extend(found.variables);
             found.diagnostics.into_iter().for_each(|each| report.add(self.graph.about(call, each)));
             if self.graph.len() > MAX_VERTICES {
                 let outermost = &self.graph[self.graph.callers(call).last().unwrap_or(call)];
@@ -86,17 +91,25 @@ impl<'a> GraphBuilder<'a> {
         &mut self,
         call: VertexId,
         composition: &'a Composition<'a>,
+        library: &Library<'_>,
         report: &mut Report,
-    ) -> Vec<VertexId> {
+    ) -> Vec<(VertexId, Setting<'a>)> {
         let (node, signature) = (self.node(call), composition.signature());
         let enclosing = self.graph[call].call.map(|outer| &*self.calls[&outer].parameters);
         let parameters = parameters::bind(node, signature.get(SIGNATURE::config_schema), enclosing, report);
+        let resources = resources::bind(library.db, library.unit, node, composition, report);
+        let (effective, edited_bodies) = (self.graph.effective.clone(), self.edited_bodies);
         let (prefix, bindings) =
             (self.graph.prefix(Some(call)), bindings(node, signature.get(SIGNATURE::inputs), report));
         let mut add = |vertex: Vertex, port: Option<Port<'a>>| {
-            let (path, owner) =
-                (format!("{prefix}{}", vertex.name).into(), Owner::File(composition.path.clone()));
-            let id = self.graph.add(Vertex { path, owner, call: Some(call), ..vertex });
+            let path = format!("{prefix}{}", vertex.name);
+            let edited =
+                effective.as_ref().filter(|_| port.is_none()).and_then(|tree| tree.body_nodes.get(&path));
+            let vertex = match edited {
+                Some(&item) => node_vertex(edited_bodies.at(item, &NODE)),
+                None => Vertex { owner: Owner::File(composition.path.clone()), ..vertex },
+            };
+            let id = self.graph.add(Vertex { path: path.into(), call: Some(call), ..vertex });
             self.ports.extend(port.map(|port| (id, port)));
             id
         };
@@ -109,12 +122,15 @@ impl<'a> GraphBuilder<'a> {
             add(port_vertex(kind, name), Some(Port { declaration, reference }))
         });
         let inputs = inputs.collect();
-        let body = composition.nodes().items().map(|node| add(node_vertex(node), None)).collect();
+        let body = composition.nodes().items().map(|node| (add(node_vertex(node), None), node)).collect();
         let outputs = signature.get(SIGNATURE::outputs).pairs().map(|(name, declaration)| {
             let reference = Some(declaration.or_key(OUTPUT_PORT::ref_));
             add(port_vertex(VertexKind::OutputPort, name), Some(Port { declaration, reference }))
         });
-        self.calls.insert(call, ExpandedCall { composition, parameters, inputs, outputs: outputs.collect() });
+        self.calls.insert(
+            call,
+            ExpandedCall { composition, parameters, resources, inputs, outputs: outputs.collect() },
+        );
         body
     }
 
@@ -127,9 +143,9 @@ impl<'a> GraphBuilder<'a> {
     ) -> BTreeMap<Option<VertexId>, Globals> {
         let graph = &self.graph;
         let mut scopes = BTreeMap::from([(None, outermost.clone())]);
-        scopes.extend(
-            self.calls.keys().map(|&call| (Some(call), Globals { vars: Vec::new(), ..outermost.clone() })),
-        );
+        scopes.extend(self.calls.keys().map(|&call| {
+            (Some(call), Globals { vars: Vec::new(), declared: Vec::new(), ..outermost.clone() })
+        }));
         for (id, vertex) in graph.vertices().filter(|(_, vertex)| vertex.kind != VertexKind::OutputPort) {
             let in_plan = graph[self.origin(id)].path.clone();
             scopes.entry(vertex.call).or_default().node_names.insert(vertex.name.clone(), in_plan);
@@ -138,7 +154,7 @@ impl<'a> GraphBuilder<'a> {
             scopes.entry(graph[*writer].call).or_default().declared.push(declared.clone());
         }
         // A call comes before those in its body.
-        for (&call, ExpandedCall { composition, parameters, .. }) in &self.calls {
+        for (&call, ExpandedCall { composition, parameters, resources, .. }) in &self.calls {
             let (caller, mut found) = (&scopes[&graph[call].call], Report::default());
             let shared = shared_variables(
                 composition.signature().get(SIGNATURE::scoped_vars),
@@ -157,10 +173,27 @@ impl<'a> GraphBuilder<'a> {
                 path: composition.path.clone(),
                 stored: composition.stored.clone(),
                 parameters: parameters.clone(),
+                resources: resources.clone(),
                 withheld,
             });
         }
         scopes
+    }
+
+    /// The path of each source that reads one file.
+    pub(super) fn source_paths(&self) -> BTreeMap<Name, Deferred> {
+        let path_of = |id: VertexId| {
+            let config = self.config(id);
+            let Some(call) = self.graph[id].call else {
+                return unchecked_path(config.get(files::KEYS::path));
+            };
+            let slot = config.get(files::KEYS::resource).text()?;
+            self.calls[&call].resources.iter().find(|(own, _)| own == slot)?.1.as_deref().map(Deferred::from)
+        };
+        self.graph
+            .of_kind(VertexKind::Source)
+            .filter_map(|id| Some((self.graph[id].path.clone(), path_of(id)?)))
+            .collect()
     }
 
     /// The node that produces the records of `id`. Only for a port or a call is that another vertex.

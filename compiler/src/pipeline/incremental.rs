@@ -2,6 +2,7 @@
 //! rows that a run does not read. A sink is *fed* if an incremental source is upstream of it.
 
 use clinker_plan::database::{DataMode, Load, SchemaMode, UnresolvedSink};
+use clinker_plan::deferred::Piece;
 use clinker_plan::incremental::{INCREMENT_TOKEN, StateSettings};
 use clinker_plan::sink::{IfExists, OutputFiles, PathPart, PathToken, Sink};
 use clinker_plan::{Deferred, NodeKind};
@@ -33,9 +34,13 @@ pub fn check(root: Setting<'_>, builder: &GraphBuilder<'_>, report: &mut Report)
     };
     dead_letters.for_each(|(owner, path)| checker.dead_letter_path(&owner, path, first));
     graph.ids().for_each(|id| checker.vertex(id));
+    let mut name = name.or_else(|| pipeline.get(PIPELINE::name).text().map(Deferred::from))?;
+    // No overlay can set the name, and tenants that shared a state would pass over each other's rows.
+    let channel = graph.effective.as_ref().and_then(|effective| effective.overlays.channel.as_ref());
+    name.0.extend(channel.map(|id| Piece::Text(format!(".{id}"))));
     Some(StateSettings {
         database: checker.only_database().map(|target| target.connection.clone()),
-        name: name.or_else(|| pipeline.get(PIPELINE::name).text().map(Deferred::from))?,
+        name,
         dir: dir?,
         connection,
     })

@@ -31,7 +31,7 @@ pub fn check(db: &dyn Db, unit: Unit, root: Setting<'_>, graph: &Graph, report: 
     let mut protected = ProtectedFiles::default();
     let reports = graph.reports().map(|(_, report)| report);
     let used = reports.chain([&*report]).flat_map(|report| report.files.values().map(|path| &**path));
-    used.chain([unit.file(db).path(db), &options.workspace.join("clinker.toml")])
+    used.chain([unit.file(db).path(db), &options.root().join("clinker.toml")])
         .for_each(|path| protected.add_definition(path));
     for setting in error_handling::paths(root.get(ROOT::error_handling)).map(|(_, setting)| setting) {
         remote::check_url(setting, &setting.deferred().unwrap_or_default(), Usage::Output, report);

@@ -46,7 +46,7 @@ keys! { CONCURRENCY:
 }
 
 keys! { pub STATE:
-    name: DataPath, "The state's name, which may hold `{vars.NAME}`. By default it is the pipeline's.";
+    name: DataPath, "The state's name, which may hold `{vars.NAME}`. By default it is the pipeline's. Under a channel, `.CHANNEL` follows it.";
     dir: DataPath, default(DEFAULT_STATE_DIR), "The folder of the state's files, by its path or URL.";
     ..remote::CONNECTION;
     ..remote::DATASOURCE;
@@ -97,6 +97,13 @@ pub fn date_formats(list: Setting<'_>, report: &mut Report) -> Vec<String> {
 pub fn rules_root(db: &dyn Db, unit: Unit, rules_path: Option<&str>, report: &mut Report) -> PathBuf {
     let options = unit.options(db);
     let named = options.rules_path.clone().or_else(|| rules_path.map(PathBuf::from));
-    let in_manifest = manifest::read(db, unit, report).rules_root;
-    options.workspace.join(named.or(in_manifest).unwrap_or_else(|| "rules".into()))
+    let in_manifest = manifest::read(db, unit, report).and_then(|manifest| manifest.rules_root.clone());
+    let own = options.workspace.join(named.as_deref().unwrap_or("rules".as_ref()));
+    if options.outer_workspace.is_some() {
+        unit.disk(db).depend(db);
+        if own.is_dir() {
+            return own;
+        }
+    }
+    options.root().join(named.or(in_manifest).unwrap_or_else(|| "rules".into()))
 }

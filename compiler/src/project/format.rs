@@ -12,6 +12,8 @@ use crate::config::{Document, Setting, Shape, Substituted};
 use crate::db::{self, Database, Db, is_composition, is_module};
 use crate::diagnostic::{Code, Diagnostic, FileSpan, Owner, SourceText};
 use crate::nodes::NODE;
+use crate::overlay::keys::{SET, shapes_of_field};
+use crate::overlay::{FileKind, is_named_as_overlay};
 use crate::{composition, pipeline};
 
 /// The formatted text of the file at `path`. `None` if that is its text already, or it is no file that holds CXL.
@@ -45,6 +47,15 @@ pub fn format(source: &Arc<SourceText>) -> Result<String, Vec<Diagnostic>> {
 
 /// The keys of a YAML file of ours, and the code for a syntax error in it.
 fn shape_of(source: &SourceText) -> Option<(&'static Shape, Code)> {
+    let has_header = || {
+        source
+            .text
+            .lines()
+            .any(|line| ["channel:", "group:", "{"].iter().any(|start| line.starts_with(start)))
+    };
+    if is_named_as_overlay(&source.path) && has_header() && !is_pipeline(&source.text) {
+        return Some((FileKind::of_path(&source.path).shape(), Code::E501));
+    }
     if is_composition(&source.path) || source.text.lines().any(|line| line.starts_with("_compose:")) {
         return Some((&composition::FILE, Code::E101));
     }
@@ -97,6 +108,14 @@ fn find_cxl(setting: Setting<'_>, found: &mut impl FnMut(usize)) {
         Shape::Node => find_cxl(setting.read_as(&NODE), found),
         Shape::List(_) => setting.items().for_each(|item| find_cxl(item, found)),
         Shape::Map(_) => setting.pairs().for_each(|(_, value)| find_cxl(value, found)),
+        Shape::Tagged(_)
+            if let Some(field) =
+                setting.get(SET::field).text().filter(|_| setting.variant() == Some("set")) =>
+        {
+            for shape in shapes_of_field(field, None) {
+                find_cxl(setting.get(SET::value).read_as(shape), found);
+            }
+        }
         Shape::Record(_) | Shape::Tagged(_) => {
             setting.keys().for_each(|key| find_cxl(setting.get(*key), found))
         }

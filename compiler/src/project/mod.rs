@@ -3,6 +3,7 @@
 pub mod annotations;
 mod fix;
 mod format;
+mod overlays;
 mod recognise;
 
 use std::collections::BTreeSet;
@@ -16,11 +17,15 @@ use clinker_semantics::paths::resolve;
 pub(crate) use self::fix::with_fixes;
 pub use self::fix::{edited, encoded_like, fix};
 pub use self::format::{format, format_file};
+pub use self::overlays::Overlays;
+pub(crate) use self::overlays::options_of_overlay;
 pub use self::recognise::{is_job_text, is_module_text, is_pipeline};
-use crate::db::{self, Database, Db, Options, Unit, is_composition, is_job, is_module};
+use crate::db::{self, Database, Db, Options, Tree, Unit, is_composition, is_job, is_module};
 use crate::diagnostic::{Code, Diagnostic};
-use crate::driver::analyse;
+use crate::driver::{analyse, channels};
 use crate::model::VertexKind;
+use crate::overlay;
+pub use crate::overlay::is_named_as_overlay;
 use crate::testing::{self, is_test_file};
 
 /// Gives the options for the pipeline at a path.
@@ -33,10 +38,12 @@ const STACK_BYTES: usize = 8 << 20;
 pub struct CheckedPipeline {
     pub path: PathBuf,
     pub diagnostics: Vec<Diagnostic>,
-    /// Every file that it reads or looks for, itself included, resolved.
+    /// Every file that it reads or looks for, resolved. That includes itself, but no overlay of it.
     pub files: BTreeSet<PathBuf>,
     /// Whether it names a module, schema, composition or fixture that is not there.
     pub lacks_a_file: bool,
+    /// Whether it has been checked under a channel or a group.
+    pub has_overlays: bool,
 }
 
 impl CheckedPipeline {
@@ -75,9 +82,17 @@ pub fn is_pipeline_file(path: &Path) -> bool {
     recogniser(path).is_some_and(|recognise| holds(path, recognise))
 }
 
-/// Whether `reader` has a pipeline at `path`.
-pub fn is_pipeline_in(path: &Path, reader: db::Reader) -> bool {
-    let database = Database::reading(reader);
+/// Whether the pipeline at `path`, in `tree` or on disk, can have the channel and the groups that `options` select.
+pub fn fits_selection(path: &Path, options: Options, tree: Option<Arc<dyn Tree>>) -> bool {
+    options.selection.is_empty() || {
+        let database = Database::reading(tree);
+        !is_module(path) && !is_composition(path) && database.fits_selection(database.unit(path, options))
+    }
+}
+
+/// Whether `tree` has a pipeline at `path`.
+pub fn is_pipeline_in(path: &Path, tree: Arc<dyn Tree>) -> bool {
+    let database = Database::reading(Some(tree));
     recogniser(path).is_some_and(|recognise| recognise(&db::text(&database, database.file(path)).source.text))
 }
 
@@ -115,8 +130,8 @@ pub(crate) fn is_yaml(path: &Path) -> bool {
     path.extension().is_some_and(|extension| extension == "yaml" || extension == "yml")
 }
 
-/// Checks `pipelines` in parallel, and returns the results in their order. A module or a composition among them is
-/// checked alone, unless a pipeline among them uses it, and a test file must be one that has nothing to test.
+/// Checks `pipelines` in parallel, each under all its channels, and returns the results in their order. A module or a composition among them is
+/// checked alone, unless a pipeline among them uses it, as is an overlay. A test file must be one that has nothing to test.
 pub fn check(pipelines: &[PathBuf], configure: &Configure) -> Vec<CheckedPipeline> {
     let (next, results) = (AtomicUsize::new(0), Vec::from_iter(pipelines.iter().map(|_| OnceLock::new())));
     let work = || {
@@ -143,17 +158,38 @@ pub fn check(pipelines: &[PathBuf], configure: &Configure) -> Vec<CheckedPipelin
 }
 
 fn check_one(path: &Path, configure: &Configure) -> CheckedPipeline {
-    let database = Database::default();
-    let (diagnostics, lacks_a_file) = if is_test_file(path) && path.is_file() && !is_pipeline_file(path) {
-        (vec![database.untestable(path)], false)
-    } else {
-        let unit = database.unit_of_any(path, configure(path), &[]);
-        let diagnostics = database.diagnostics_with_tests(unit);
-        let lacks_fixture = diagnostics.iter().any(|found| found.code == Code::E865);
-        (diagnostics, lacks_fixture || lacks_a_file(&database, unit))
-    };
-    let files = database.paths().iter().map(|path| resolve(path)).collect();
-    CheckedPipeline { path: path.to_owned(), diagnostics, files, lacks_a_file }
+    let (database, mut units) = (Database::default(), Vec::new());
+    let overlay = is_named_as_overlay(path).then(|| database.unit(path, options_of_overlay(path, configure)));
+    let diagnostics =
+        if let Some(unit) = overlay.filter(|&unit| overlay::role(&database, unit, path).is_some()) {
+            database.diagnostics(unit).to_vec()
+        } else if is_test_file(path) && path.is_file() && !is_pipeline_file(path) {
+            vec![database.untestable(path)]
+        } else {
+            units.push(database.unit_of_any(path, configure(path), &[]));
+            with_all_channels(&database, &mut units)
+        };
+    let lacks_a_file = diagnostics.iter().any(|found| found.code == Code::E865)
+        || units.iter().any(|&unit| lacks_a_file(&database, unit));
+    let files = database.paths().into_iter().filter(|file| file == path || !is_named_as_overlay(file));
+    let (files, has_overlays) = (files.map(|file| resolve(&file)).collect(), units.len() > 1);
+    CheckedPipeline { path: path.to_owned(), diagnostics, files, lacks_a_file, has_overlays }
+}
+
+/// The diagnostics of the one unit in `units`. Unless its options select overlays, those of its tests and of each
+/// combination of overlays follow, and the units of those are added.
+fn with_all_channels(database: &Database, units: &mut Vec<Unit>) -> Vec<Diagnostic> {
+    let (unit, options) = (units[0], units[0].options(database));
+    if !options.selection.is_empty() {
+        return database.diagnostics(unit).to_vec();
+    }
+    let mut diagnostics = database.diagnostics_with_tests(unit);
+    if options.alone.is_none() && !db::is_seatunnel(database, unit) {
+        diagnostics.extend(channels::workspace_diagnostics(database, unit, false));
+        units.extend(channels::combinations(database, unit));
+        diagnostics.extend(units[1..].iter().flat_map(|&unit| database.diagnostics(unit)).cloned());
+    }
+    Diagnostic::merged(&diagnostics)
 }
 
 fn lacks_a_file(db: &dyn Db, unit: Unit) -> bool {
@@ -161,14 +197,4 @@ fn lacks_a_file(db: &dyn Db, unit: Unit) -> bool {
     let mut named = graph.reports().flat_map(|(_, report)| report.files.values());
     named.any(|path| db.file(path).bytes(db).as_ref().is_err_and(|unreadable| unreadable.missing))
         || graph.of_kind(VertexKind::Call).any(|call| graph[call].uses.is_none())
-}
-
-/// Joins the diagnostics of several pipelines, giving one in a shared file only once.
-pub fn merged<'a>(diagnostics: impl IntoIterator<Item = &'a Diagnostic>) -> Vec<Diagnostic> {
-    let mut seen = BTreeSet::new();
-    let is_new = |found: &&'a Diagnostic| {
-        let at = &found.labels[0].at;
-        seen.insert((&at.file.path, at.span, found.code, &found.message))
-    };
-    diagnostics.into_iter().filter(is_new).cloned().collect()
 }

@@ -63,6 +63,7 @@ fn search(plugin: &Plugin<'_>, tree: &FileTree, connection: &StoreConnection) ->
         name: plugin.name.to_string(),
         files: Vec::new(),
         source_hash: Default::default(),
+        overlays: Default::default(),
         settings: super::settings(plugin.env),
         vars: Vec::new(),
         errors: Default::default(),

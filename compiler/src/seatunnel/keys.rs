@@ -78,7 +78,7 @@ const fn plugins(
     common: &'static [&'static [Key]],
     variants: &'static [Variant],
 ) -> Tagged {
-    Tagged { what, doc: "The plugin.", common, variants, renamed: &[] }
+    Tagged { what, tag: crate::config::TYPE, doc: "The plugin.", common, variants, renamed: &[] }
 }
 
 pub const INPUT: Key = Key::new(

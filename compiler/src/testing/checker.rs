@@ -12,11 +12,12 @@ use super::keys::{DEAD_LETTER, EXPECTED, FILE, FIXTURE, ROOT, TEST};
 use super::{Expectation, Given, Reference, Referent, Subject, Test, TestFile, rewrite, rows};
 use crate::composition::{self, SIGNATURE, parameters};
 use crate::config::{Document, Setting, validate};
-use crate::db::{self, Db, File, Unit, yaml_errors};
+use crate::db::{self, Db, File, Selection, Unit, yaml_errors};
 use crate::diagnostic::{Code, Diagnostic, FileSpan, Loc, Owner, listed};
 use crate::driver::outputs::{self, NamedOutput, Output};
 use crate::driver::{Locator, analyse};
 use crate::model::{Analysis, Graph, Report, VertexId, VertexKind};
+use crate::overlay;
 
 /// The state of the check of one test file.
 pub struct Checker<'a> {
@@ -26,6 +27,8 @@ pub struct Checker<'a> {
     pub graph: &'a Graph,
     pub report: Report,
     pub references: Vec<Reference>,
+    /// The pipeline under each channel that a test names.
+    channels: Vec<Unit>,
     analysis: &'a Analysis,
     /// The call in the harness, if a composition is tested.
     scope: Option<VertexId>,
@@ -35,20 +38,7 @@ pub struct Checker<'a> {
 }
 
 pub fn check(db: &dyn Db, unit: Unit, file: File) -> TestFile {
-    let (analysis, decoded, tree) = (analyse(db, unit), db::text(db, file), db::tree(db, file));
-    let graph = &analysis.graph;
-    let scope = unit.options(db).alone.as_ref().and_then(|_| graph.of_kind(VertexKind::Call).next());
-    let is_broken = graph.len() == 0
-        || graph.vertices().any(|(_, vertex)| match vertex.kind {
-            VertexKind::Call => {
-                vertex.checked.as_ref().is_none_or(|checked| checked.lowered.stream.is_none())
-            }
-            VertexKind::Route => vertex.ports().is_none(),
-            kind => kind == VertexKind::Unknown,
-        });
-    let (outputs, report, references) = (outputs::named(graph, scope), Report::default(), Vec::new());
-    let mut checker =
-        Checker { db, unit, file, graph, report, references, analysis, scope, outputs, is_broken };
+    let (mut checker, decoded, tree) = (Checker::new(db, unit, file), db::text(db, file), db::tree(db, file));
     let (path, mut tests): (std::sync::Arc<Path>, _) = (file.path(db).into(), Vec::new());
     if let Some((_, cause)) = &decoded.fault {
         let at = Loc::Text { file: path.clone(), span: Default::default() };
@@ -64,7 +54,9 @@ pub fn check(db: &dyn Db, unit: Unit, file: File) -> TestFile {
         validate(document.root(&FILE), "a test file", &mut checker.report);
         tests = checker.tests(document.root(&FILE).get(ROOT::tests));
     }
-    let diagnostics = Locator::new(db, unit, &Graph::default()).diagnostics(&checker.report, &[]);
+    let mut diagnostics = Locator::new(db, unit, &Graph::default()).diagnostics(&checker.report, &[]);
+    let of_channels = checker.channels.iter().flat_map(|&unit| &analyse(db, unit).diagnostics);
+    diagnostics.extend(Diagnostic::merged(of_channels.filter(|found| found.is_error())));
     TestFile {
         source: decoded.source.clone(),
         diagnostics,
@@ -75,7 +67,35 @@ pub fn check(db: &dyn Db, unit: Unit, file: File) -> TestFile {
     }
 }
 
-impl Checker<'_> {
+impl<'a> Checker<'a> {
+    fn new(db: &'a dyn Db, unit: Unit, file: File) -> Self {
+        let analysis = analyse(db, unit);
+        let graph = &analysis.graph;
+        let scope = unit.options(db).alone.as_ref().and_then(|_| graph.of_kind(VertexKind::Call).next());
+        let is_broken = graph.len() == 0
+            || graph.vertices().any(|(_, vertex)| match vertex.kind {
+                VertexKind::Call => {
+                    vertex.checked.as_ref().is_none_or(|checked| checked.lowered.stream.is_none())
+                }
+                VertexKind::Route => vertex.ports().is_none(),
+                kind => kind == VertexKind::Unknown,
+            });
+        let (outputs, report, references) = (outputs::named(graph, scope), Report::default(), Vec::new());
+        Self {
+            db,
+            unit,
+            file,
+            graph,
+            report,
+            references,
+            channels: Vec::new(),
+            analysis,
+            scope,
+            outputs,
+            is_broken,
+        }
+    }
+
     fn tests(&mut self, list: Setting<'_>) -> Vec<Test> {
         let mut places = HashMap::default();
         for name in list.items().filter_map(|test| test.get(TEST::name).given()) {
@@ -86,7 +106,30 @@ impl Checker<'_> {
                 );
             }
         }
-        list.items().filter(|test| test.is_map()).filter_map(|test| self.test(test)).collect()
+        list.items().filter(|test| test.is_map()).filter_map(|test| self.test_in_channel(test)).collect()
+    }
+
+    /// Checks `test` against the effective pipeline of its `channel`, if it names one.
+    fn test_in_channel(&mut self, test: Setting<'_>) -> Option<Test> {
+        let (db, setting) = (self.db, test.get(TEST::channel));
+        let Some(id) = setting.text() else { return self.test(test) };
+        if self.unit.options(db).alone.is_some() {
+            let diagnostic = setting.key_diagnostic(Code::E121, "a composition has no channels");
+            return self.report.fail(diagnostic.help("set its parameters under `config`"));
+        }
+        overlay::find_channel(db, self.unit, id, setting.loc(), &mut self.report)?;
+        let selection = Selection { channel: Some(id.to_owned()), ..self.unit.options(db).selection.clone() };
+        let mut own = Self::new(db, db.with_overlays(self.unit, &selection), self.file);
+        self.channels.push(own.unit);
+        // Such a mistake may hide the names that the test uses.
+        own.graph.effective.as_ref().filter(|effective| !effective.trail.is_partial)?;
+        let checked = own.test(test);
+        self.report.diagnostics.append(&mut own.report.diagnostics);
+        let references = own.references.into_iter().filter_map(|Reference { at, referent }| {
+            Some(Reference { at, referent: referent.carried_over(own.graph, self.graph)? })
+        });
+        self.references.extend(references);
+        checked
     }
 
     fn test(&mut self, test: Setting<'_>) -> Option<Test> {
@@ -104,7 +147,8 @@ impl Checker<'_> {
         let now = rows::convert(now, now.text()?, &Conversion::to(Type::DateTime), "`now`", &mut self.report);
         let Value::DateTime(now) = now? else { return None };
         let (name, name_at) = (name.text()?.to_owned(), self.span(name).span);
-        Some(Test { name, name_at, vars, config, now, given, expect, dead_letters, fails })
+        let channel = test.get(TEST::channel).text().map(str::to_owned);
+        Some(Test { name, name_at, vars, channel, config, now, given, expect, dead_letters, fails })
     }
 
     fn check_assertions(&mut self, test: Setting<'_>) {

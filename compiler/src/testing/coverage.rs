@@ -4,7 +4,7 @@ use clinker_plan::{Name, NodeKind};
 
 use super::rows::kind;
 use crate::config::Document;
-use crate::db::{self, Database, Db, Unit};
+use crate::db::{Database, Unit};
 use crate::diagnostic::{FileSpan, Loc, Owner};
 use crate::driver::{Locator, analyse};
 use crate::nodes::transform::validations::VALIDATION;
@@ -53,10 +53,7 @@ impl Database {
             for ((kind, at), number) in report.branches.iter().zip(0..) {
                 add(Probe::Branch(number), kind, None, at);
             }
-            let file =
-                if let Owner::File(path) = &graph[id].owner { self.file(path) } else { unit.file(self) };
-            let items = &db::tree(self, file).items[graph[id].item..];
-            let document = Document::new(&items[..items[0].size()], Owner::Node, None);
+            let document = Document::new(graph.own_items(self, unit, id), Owner::Node, None);
             let config = nodes::config(document.root(&NODE));
             match kind(graph, id) {
                 Some(NodeKind::Route(lowered)) => {

@@ -21,7 +21,7 @@ impl Checker<'_> {
         let (path, disk) = (Path::new(&portable(&folder.join(name))).to_owned(), self.unit.disk(db));
         let is_inside = |base: &Path| disk.resolve(db, &path).starts_with(disk.resolve(db, base));
         if !options.allow_absolute_paths
-            && ![folder, &options.workspace, Path::new("")].into_iter().any(is_inside)
+            && ![folder, options.root(), Path::new("")].into_iter().any(is_inside)
         {
             let diagnostic =
                 setting.diagnostic(Code::Security, format!("`{name}` lies outside the workspace"));

@@ -19,6 +19,7 @@ keys! { pub TEST:
     dead_letters: List(&Record(&[DEAD_LETTER])), "All the records that must fail, in any order.";
     fails: Scalar, "`true` if the run must fail, or the code of the error that it must fail with.";
     vars: Map(&Scalar), "Values for `$vars`, as `--var` gives them.";
+    channel: Text, "The channel whose effective pipeline is tested, as `--channel` gives it.";
     config: Map(&Scalar), "Values for the parameters of a composition.";
     now: Text, default("2000-01-01T00:00:00"), "The value of `now`, and the start of the run.";
     ..NOTES;

@@ -20,7 +20,7 @@ pub(crate) use self::keys::FILE;
 use crate::db::{self, Database, Db, Unit, is_job, is_module};
 use crate::diagnostic::{Code, Diagnostic, FileSpan, SourceText};
 use crate::driver::harness;
-use crate::model::VertexId;
+use crate::model::{Graph, VertexId};
 
 const ENDING: &str = ".test.yaml";
 
@@ -42,6 +42,8 @@ pub struct Test {
     pub name_at: Span,
     /// As `--var` gives them.
     pub vars: Vec<(String, String)>,
+    /// The id of the channel that it is for.
+    pub channel: Option<String>,
     /// The parameters of a composition.
     pub config: Vec<(String, Value)>,
     pub now: NaiveDateTime,
@@ -107,6 +109,23 @@ pub(crate) enum Referent {
     Column(VertexId, usize),
 }
 
+impl Referent {
+    /// The same thing in the graph `to`, if that has it too.
+    fn carried_over(self, from: &Graph, to: &Graph) -> Option<Self> {
+        let same = |id: VertexId| {
+            to.ids().find(|&own| (&to[own].path, to[own].kind) == (&from[id].path, from[id].kind))
+        };
+        Some(match self {
+            Self::Node(node, rest) => Self::Node(same(node)?, rest),
+            Self::PlannedNode(node) => Self::PlannedNode(same(node)?),
+            Self::Column(node, position) => {
+                let (name, node) = (column_names(from, node).into_iter().nth(position)?, same(node)?);
+                Self::Column(node, column_names(to, node).iter().position(|own| *own == name)?)
+            }
+        })
+    }
+}
+
 /// Whether the file at `path` is named as a test file is.
 pub fn is_test_file(path: &Path) -> bool {
     path.to_string_lossy().ends_with(ENDING)
@@ -169,6 +188,6 @@ pub(crate) fn check(db: &dyn Db, unit: Unit) -> Option<TestFile> {
 }
 
 /// The names of the columns that leave `vertex`. Those of a sink are its output names.
-pub(crate) fn column_names(graph: &crate::model::Graph, vertex: VertexId) -> Vec<Name> {
+pub(crate) fn column_names(graph: &Graph, vertex: VertexId) -> Vec<Name> {
     rows::columns(graph, vertex).into_iter().flatten().map(|column| column.name).collect()
 }

@@ -135,6 +135,10 @@ impl<F> Bindings<'_, F> {
 /// The facts on each port, by node. Every node has at least one, and a sink's is about the records that it writes.
 pub fn solve<D: Domain>(plan: &Plan, domain: &mut D) -> Vec<Vec<Stream<D::Fact>>> {
     let mut walk = Walk { domain, variables: HashMap::default(), locals: HashMap::default(), yielded: None };
+    for start in &plan.overlays.starting_values {
+        let value = walk.domain.operation(Operation::Constant(&start.value), &[]);
+        walk.variables.entry((start.scope, start.name.clone())).or_default().join(&value);
+    }
     // A variable may be read before the statement that writes it, so this repeats until no variable changes.
     loop {
         let (before, mut ports) = (walk.variables.clone(), Vec::<Vec<_>>::new());

@@ -1,6 +1,7 @@
 //! The workspace's `clinker.toml`, from its text. The compiler and a run both read it here, and each reports the
 //! [`Problem`]s in its own way. Top-level tables that are not ours belong to other tools.
 
+mod catalog;
 mod reader;
 mod storage;
 
@@ -10,13 +11,14 @@ use std::path::PathBuf;
 use clinker_plan::suggest;
 use toml::de::DeTable;
 
+pub use self::catalog::{Catalog, Entry, Resource, Written};
 use self::reader::{Reader, Table};
 pub use self::storage::{Cleanup, OnExisting, Spill, Staging};
 
 /// The file's name in the workspace.
 pub const FILE_NAME: &str = "clinker.toml";
 
-/// Ours, including those that only other implementations read.
+/// The top-level tables that are ours.
 const TABLES: &[&str] = &["catalog", "channel", "group", "observability", "storage"];
 
 /// What the file says. A value with a mistake is as if it were left out.
@@ -24,6 +26,7 @@ const TABLES: &[&str] = &["catalog", "channel", "group", "observability", "stora
 pub struct Manifest {
     /// The root folder of CXL modules.
     pub rules_root: Option<PathBuf>,
+    pub catalog: Catalog,
     pub datasets: Vec<DatasetName>,
     pub spill: Spill,
     /// `None` unless it is enabled.
@@ -97,6 +100,7 @@ impl Manifest {
         let (spill, staging) = storage::read(root, reader);
         Self {
             rules_root: reader.text(&catalog, "rules_root").map(PathBuf::from),
+            catalog: catalog::read(root, &catalog, reader),
             datasets: datasets(&lineage, reader),
             spill,
             staging,

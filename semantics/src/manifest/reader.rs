@@ -6,7 +6,7 @@ use clinker_plan::{suggest, units};
 use toml::Spanned;
 use toml::de::{DeTable, DeValue};
 
-use super::{FILE_NAME, Problem, ProblemKind};
+use super::{FILE_NAME, Problem, ProblemKind, Written};
 
 /// A table that may be absent, and then has no keys.
 pub struct Table<'t> {
@@ -24,6 +24,10 @@ impl<'t> Table<'t> {
     /// Each key, and where it is written.
     pub fn keys(&self) -> impl Iterator<Item = (&'t str, Range<usize>)> + use<'t> {
         self.entries.into_iter().flat_map(DeTable::keys).map(|key| (&**key.get_ref(), key.span()))
+    }
+
+    pub fn is_present(&self) -> bool {
+        self.entries.is_some()
     }
 
     fn get(&self, key: &str) -> Option<&'t Spanned<DeValue<'t>>> {
@@ -48,9 +52,14 @@ impl Reader {
 
     /// The table `key` of `parent`, which may have only the `known` keys.
     pub fn table<'t>(&mut self, parent: &Table<'t>, key: &str, known: &[&str]) -> Table<'t> {
+        let table = self.open_table(parent, key);
+        self.checked(table, known)
+    }
+
+    /// The table `key` of `parent`, whose keys are of the user's choosing.
+    pub fn open_table<'t>(&mut self, parent: &Table<'t>, key: &str) -> Table<'t> {
         let entries = self.value(parent, key, "a table", |value| value.as_table());
-        let span = parent.get(key).map_or(0..0, Spanned::span);
-        self.checked(Table { name: parent.name_of(key), entries, span }, known)
+        Table { name: parent.name_of(key), entries, span: parent.get(key).map_or(0..0, Spanned::span) }
     }
 
     /// The tables in the array `key` of `parent`.
@@ -84,6 +93,14 @@ impl Reader {
 
     pub fn text<'t>(&mut self, table: &Table<'t>, key: &str) -> Option<&'t str> {
         self.value(table, key, "a string", |value| value.as_str())
+    }
+
+    /// A string, and where it is written.
+    pub fn written(&mut self, table: &Table<'_>, key: &str) -> Option<Written> {
+        let is_table = table.get(key)?.get_ref().is_table();
+        let expected = if is_table { "a string; a key that has a dot needs quotes" } else { "a string" };
+        let text = self.value(table, key, expected, |value| value.as_str())?.to_owned();
+        Some(Written { text, span: table.get(key)?.span() })
     }
 
     /// Each string of an array, and where it is written.

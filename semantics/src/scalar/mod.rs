@@ -12,6 +12,7 @@ mod convert;
 mod date;
 mod encode;
 mod format;
+mod interpreter;
 pub mod intrinsics;
 mod number;
 pub mod operators;
@@ -28,6 +29,7 @@ use clinker_plan::{Builtin, Cell, Decimal, Map, Rounding, Type, Value};
 
 use self::arguments::{Arguments, NoValue, Partial};
 use self::compiled::Compiled;
+pub use self::interpreter::Interpreter;
 pub use self::time::units_of;
 use crate::fault::{Fault, Outcome};
 

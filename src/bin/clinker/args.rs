@@ -5,6 +5,7 @@ use std::path::{Path, PathBuf};
 
 use clap::builder::{PossibleValuesParser, TypedValueParser};
 use clap::{Args, Parser, Subcommand, ValueEnum};
+use clinker::Selection;
 use clinker_engine::observe::ExplainFormat;
 use clinker_plan::Level;
 
@@ -31,6 +32,9 @@ pub enum Command {
     /// Show or reset what a pipeline's incremental sources have loaded
     #[command(subcommand)]
     State(StateCommand),
+    /// Check or explain the channels and groups of a workspace
+    #[command(subcommand)]
+    Channels(ChannelsCommand),
     /// Run the tests of pipelines and compositions, which touch no real input or output
     Test(Test),
     /// Print the first rows that leave a node, or follow one record, and write nothing
@@ -70,7 +74,7 @@ pub struct Init {
 
 #[derive(Args)]
 pub struct Check {
-    /// Pipelines, test files, folders to search, and modules or compositions, which are checked through the pipelines that use them, or else alone
+    /// Pipelines, test files, folders to search, and overlays, modules or compositions, which are checked through the pipelines that use them, or else alone
     #[arg(required_unless_present = "changed", value_name = "PATH")]
     pub paths: Vec<PathBuf>,
     /// Take the paths as changed files: check the pipelines below the working directory that are or use any, or that name a missing file
@@ -82,16 +86,61 @@ pub struct Check {
     /// Also compare each source's schema with the head of its files
     #[arg(long)]
     pub data: bool,
+    #[command(flatten)]
+    pub verdict: Verdict,
+    #[command(flatten)]
+    pub workspace: Workspace,
+    #[command(flatten)]
+    pub rules: Rules,
+}
+
+#[derive(Args)]
+pub struct Verdict {
     /// Fail on warnings too
     #[arg(long)]
     pub deny_warnings: bool,
     /// How to print the diagnostics
     #[arg(long, value_enum, default_value_t = Format::Text)]
     pub format: Format,
-    #[command(flatten)]
-    pub workspace: Workspace,
-    #[command(flatten)]
-    pub rules: Rules,
+}
+
+#[derive(Subcommand)]
+pub enum ChannelsCommand {
+    /// Check every pipeline that a channel or a group of the workspace targets
+    Lint {
+        #[command(flatten)]
+        verdict: Verdict,
+        #[command(flatten)]
+        workspace: Workspace,
+        #[command(flatten)]
+        rules: Rules,
+    },
+    /// Print the overlays that apply to a pipeline, the values that they set, and the nodes that result
+    Resolve {
+        /// The pipeline
+        file: PathBuf,
+        /// Fail on warnings too
+        #[arg(long)]
+        deny_warnings: bool,
+        #[command(flatten)]
+        workspace: Workspace,
+        #[command(flatten)]
+        rules: Rules,
+    },
+    /// Ask about a group
+    #[command(subcommand)]
+    Group(GroupCommand),
+}
+
+#[derive(Subcommand)]
+pub enum GroupCommand {
+    /// Print the channels whose labels satisfy a group's `match`
+    Members {
+        /// The group's name
+        name: String,
+        #[command(flatten)]
+        workspace: Workspace,
+    },
 }
 
 #[derive(Clone, Copy, PartialEq, Eq, ValueEnum)]
@@ -350,7 +399,7 @@ pub struct Workspace {
     env: Option<String>,
 }
 
-#[derive(Args, Clone)]
+#[derive(Args, Clone, Default)]
 pub struct Rules {
     /// The root folder of CXL modules
     #[arg(long, value_name = "DIR")]
@@ -358,6 +407,25 @@ pub struct Rules {
     /// Set a variable of a SeaTunnel job
     #[arg(short = 'i', long = "variable", value_name = "NAME=VALUE", value_parser = pair)]
     pub variables: Vec<(String, String)>,
+    /// Apply the overlays of this channel, and the groups that its labels choose
+    #[arg(long, value_name = "ID")]
+    channel: Option<String>,
+    /// Apply this group, whatever its `match`; repeat it for more
+    #[arg(long = "group", value_name = "NAME")]
+    groups: Vec<String>,
+    /// Apply only the groups that --group names
+    #[arg(long)]
+    no_auto_groups: bool,
+}
+
+impl Rules {
+    pub fn selection(&self) -> Selection {
+        Selection {
+            channel: self.channel.clone(),
+            groups: self.groups.clone(),
+            no_auto_groups: self.no_auto_groups,
+        }
+    }
 }
 
 #[derive(Args)]
@@ -490,6 +558,7 @@ impl Workspace {
     pub fn compiler_options(&self, pipeline: &Path, rules: &Rules) -> clinker_compiler::Options {
         let mut options = clinker_compiler::Options::new(pipeline, self.base_dir.as_deref());
         options.rules_path.clone_from(&rules.rules_path);
+        options.selection = rules.selection();
         options.variables.extend(rules.variables.clone());
         options.allow_absolute_paths = self.allows_absolute_paths();
         options.environment.extend(self.environment());

@@ -8,7 +8,7 @@ use clinker_compiler::is_job;
 use clinker_plan::Level;
 use clinker_plan::container::FORMAT_VERSION;
 
-use crate::args::{Compile, Workspace};
+use crate::args::{Compile, Rules, Workspace};
 use crate::output;
 
 pub fn compile(args: &Compile) -> Result<Status> {
@@ -20,6 +20,7 @@ pub fn compile(args: &Compile) -> Result<Status> {
     let compiler = CompileOptions { lints: true, ..args.workspace.compiler_options(&args.file, &args.rules) };
     let options = run_options(&compiler, &args.workspace);
     let program = if is_plan(&args.file) {
+        refuse_overlays(&args.file, &args.rules)?;
         accept(&args.file, clinker::recompile(&args.file)?, Level::Warn)?
     } else {
         from_pipeline(&args.file, compiler, &args.workspace, Level::Warn)?
@@ -40,7 +41,7 @@ pub fn run_options(compiler: &CompileOptions, workspace: &Workspace) -> RunOptio
     RunOptions {
         input_base: compiler.input_base.clone(),
         output_base: compiler.output_base.clone(),
-        workspace: compiler.workspace.clone(),
+        workspace: compiler.root().to_owned(),
         environment: workspace.environment(),
         datasources: workspace.datasources.clone(),
         ..RunOptions::default()
@@ -99,4 +100,14 @@ pub fn refuse_plan(path: &Path) -> Result<()> {
     }
     let message = format!("`{}` is a plan, not a pipeline", path.display());
     Err(RunError::config(message).help("run it with `clinker exec`"))
+}
+
+/// Fails if the flags ask for overlays on the plan at `path`.
+pub fn refuse_overlays(path: &Path, rules: &Rules) -> Result<()> {
+    if rules.selection().is_empty() {
+        return Ok(());
+    }
+    let message =
+        format!("`{}` is a plan, whose channel and groups were chosen when it was compiled", path.display());
+    Err(RunError::config(message).help("leave out `--channel` and `--group`, or give the pipeline"))
 }

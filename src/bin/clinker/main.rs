@@ -2,6 +2,7 @@
 
 mod allocator;
 mod args;
+mod channels;
 mod check;
 mod compile;
 mod describe;
@@ -45,6 +46,7 @@ fn main() -> ExitCode {
         Command::Exec(args) => run::exec(&args),
         Command::Run(args) => run::run(&args),
         Command::State(command) => state::state(&command),
+        Command::Channels(command) => channels::channels(&command),
         Command::Test(args) => test::test(&args),
         Command::Preview(args) => preview::preview(&args),
         Command::Diff(args) => diff::diff(&args),

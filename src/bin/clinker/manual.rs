@@ -27,10 +27,15 @@ fn sections() -> Vec<Section> {
         let usage = command.clone().render_usage().to_string().replace("Usage: ", "");
         (usage, command.get_about().unwrap_or_default().to_string(), arguments.map(describe).collect())
     };
-    let shown = root.get_subcommands().filter(|command| !command.is_hide_set());
-    let leaves = shown
-        .flat_map(|command| command.get_subcommands().chain((!command.has_subcommands()).then_some(command)));
-    leaves.map(section).collect()
+    leaves(&root).into_iter().map(section).collect()
+}
+
+/// The commands at or below `command` that are shown, and have none below them.
+fn leaves(command: &Command) -> Vec<&Command> {
+    match command.has_subcommands() {
+        true => command.get_subcommands().filter(|inner| !inner.is_hide_set()).flat_map(leaves).collect(),
+        false => vec![command],
+    }
 }
 
 fn describe(argument: &Arg) -> (String, String) {

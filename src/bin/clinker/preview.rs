@@ -10,6 +10,7 @@ use crate::{compile, output, terminal};
 
 pub fn preview(args: &Preview) -> Result<Status> {
     let (program, folders, folder) = if clinker::is_plan(&args.file) {
+        compile::refuse_overlays(&args.file, &args.rules)?;
         let program = compile::accept(&args.file, clinker::load(&args.file)?, Level::Warn)?;
         (program, args.workspace.folders_of_plan(), None)
     } else {

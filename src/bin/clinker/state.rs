@@ -23,6 +23,7 @@ pub fn state(command: &StateCommand) -> Result<Status> {
 /// The pipeline or plan, and the options under which `run` or `exec` would find its state.
 fn open(State { file, workspace, rules, vars, vars_files, log }: &State) -> Result<(Program, RunOptions)> {
     let (program, folders) = if is_plan(file) {
+        compile::refuse_overlays(file, rules)?;
         (compile::accept(file, clinker::load(file)?, log.log_level)?, workspace.folders_of_plan())
     } else {
         let folders = workspace.compiler_options(file, rules);

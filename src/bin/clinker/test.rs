@@ -4,9 +4,10 @@ use std::sync::Arc;
 
 use clinker::testing::{self, TestOptions};
 use clinker::{Result, RunOptions, Status};
+use clinker_compiler::testing::tested_by;
 
 use crate::args::{Rules, Test, TestFormat, Workspace};
-use crate::output;
+use crate::{check, output};
 
 pub fn test(args: &Test) -> Result<Status> {
     let options = TestOptions {
@@ -14,7 +15,11 @@ pub fn test(args: &Test) -> Result<Status> {
         measures_coverage: args.coverage,
         ..options(&args.workspace, &args.rules)
     };
-    let report = testing::run(&testing::find(&args.paths)?, &options)?;
+    let mut files = testing::find(&args.paths)?;
+    if args.paths.iter().any(|path| path.is_dir()) {
+        check::keep_selected(&mut files, |file| tested_by(file), &options.configure);
+    }
+    let report = testing::run(&files, &options)?;
     output::diagnostics(&report.diagnostics);
     output::stdout(match args.format {
         TestFormat::Text => report.text(),

@@ -5,9 +5,9 @@ use clinker_grammar::cxl as syntax;
 use clinker_grammar::yaml::{Item, ScalarOffsets, Style};
 
 use crate::db;
-use crate::diagnostic::{Code, Diagnostic, Loc, Owner};
+use crate::diagnostic::{Code, Diagnostic, Loc};
 use crate::lints::{Finding, Lint, Pass, Pipeline};
-use crate::model::{TypedText, VertexId};
+use crate::model::{Origin, TypedText, VertexId};
 
 pub const LINT: Lint = Lint { code: Code::W924, explanation: EXPLANATION, passes: &[Pass::Pipeline(check)] };
 
@@ -41,7 +41,7 @@ fn check_text(pipeline: &Pipeline<'_>, id: VertexId, text: &TypedText) -> Option
     let (db, Loc::Item { owner, item, .. }) = (pipeline.db, pipeline.graph[id].place(&text.at)) else {
         return None;
     };
-    let file = if let Owner::File(path) = &owner { db.file(path) } else { pipeline.unit.file(db) };
+    let Origin { file, item } = pipeline.graph.origin(db, pipeline.unit, &owner, item as usize);
     let (tree, source) = (db::tree(db, file), &db::text(db, file).source.text);
     let (Item::Scalar(scalar), span) = (&tree.items[item as usize], tree.spans[item as usize]) else {
         return None;

@@ -4,7 +4,7 @@ use clinker_grammar::yaml::entry_before;
 use clinker_plan::NodeKind;
 
 use crate::db;
-use crate::diagnostic::{Code, Loc};
+use crate::diagnostic::{Code, Loc, Owner};
 use crate::lints::{Finding, Lint, Pass, Pipeline};
 use crate::pipeline::ROOT;
 use crate::pipeline::error_handling::{DEAD_LETTERS, ERROR_HANDLING};
@@ -35,12 +35,13 @@ fn check(pipeline: &Pipeline<'_>) -> Vec<Finding> {
         "`strategy` is not set, so the first bad record stops the run instead of going to this file";
     let warning = dlq.get(DEAD_LETTERS::path).key_diagnostic(LINT.code, message);
     let (db, file) = (pipeline.db, pipeline.unit.file(pipeline.db));
+    let in_file = |item| pipeline.graph.origin(db, pipeline.unit, &Owner::Pipeline, item).item as usize;
     // A key is the item before its value.
     let (span, entry) = entry_before(
         db::tree(db, file),
         &db::text(db, file).source.text,
-        block.index(),
-        dlq.index() - 1,
+        in_file(block.index()),
+        in_file(dlq.index() - 1),
         "strategy: continue",
     );
     let at = Loc::Text { file: file.path(db).into(), span };

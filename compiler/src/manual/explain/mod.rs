@@ -28,6 +28,7 @@ use crate::diagnostic::Code;
 use crate::lints;
 
 const TEXTS: &[&str] = &[
+    include_str!("codes/channels.md"),
     include_str!("codes/combine.md"),
     include_str!("codes/compositions.md"),
     include_str!("codes/cxl.md"),

@@ -38,6 +38,7 @@ keys! { pub NODE_KEYS:
 
 const CONFIG: Tagged = Tagged {
     what: "sink type",
+    tag: crate::config::TYPE,
     doc: "The output's format.",
     common: &[projection::KEYS, KEYS, checks::KEYS],
     variants: format::VARIANTS,
@@ -121,7 +122,7 @@ fn sink(
         database::sink::lower(check, config, input, projection, declared.unwrap_or_default())
             .map(|sink| Destination::Database(Box::new(sink)))
     } else {
-        let location = target::lower(config, input, written.as_ref(), partitioning, &mut check.report)?;
+        let location = target::lower(check, config, input, written.as_ref(), partitioning)?;
         Some(Destination::Bytes(Box::new(ByteOutput {
             location,
             format: format?,

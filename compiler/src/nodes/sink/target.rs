@@ -11,7 +11,7 @@ use super::projection::WrittenColumns;
 use super::{partition, template};
 use crate::config::{Setting, Shape, keys};
 use crate::diagnostic::{Code, Diagnostic};
-use crate::model::{Report, Stream};
+use crate::model::{Check, Report, Stream};
 use crate::nodes::creation;
 use crate::nodes::order::unknown_column;
 use crate::nodes::remote;
@@ -42,12 +42,13 @@ keys! { pub SPLIT:
 }
 
 pub fn lower(
+    check: &mut Check<'_>,
     config: Setting<'_>,
     input: Option<&Stream>,
     written: Option<&WrittenColumns>,
     partitioning: Option<Partitioning>,
-    report: &mut Report,
 ) -> Option<Location<OutputFiles>> {
+    let (globals, report) = (check.globals, &mut check.report);
     if config.variant()? == "console" {
         return Some(Location::StandardStream);
     }
@@ -62,7 +63,7 @@ pub fn lower(
         return Some(Location::StandardStream);
     }
     let connection = remote::lower(config, [config.get(KEYS::path)].into_iter(), report);
-    let path = template::lower(config.get(KEYS::path), input, report);
+    let path = template::lower(config.get(KEYS::path), input, globals, report);
     if path.as_ref().is_some_and(|path| path.fans_out()) {
         refuse_partitions(config, "`path` makes a file for each input file", report);
     }

@@ -11,7 +11,7 @@ use clinker_plan::url::Usage;
 
 use crate::config::Setting;
 use crate::diagnostic::{Code, Diagnostic, Loc, listed};
-use crate::model::{Need, Report, Stream};
+use crate::model::{Globals, Need, Report, Stream};
 use crate::nodes::{parameters, remote};
 
 const TOKENS: [&str; 10] = [
@@ -27,7 +27,12 @@ const TOKENS: [&str; 10] = [
     "n",
 ];
 
-pub fn lower(setting: Setting<'_>, input: Option<&Stream>, report: &mut Report) -> Option<PathTemplate> {
+pub fn lower(
+    setting: Setting<'_>,
+    input: Option<&Stream>,
+    globals: &Globals,
+    report: &mut Report,
+) -> Option<PathTemplate> {
     let path = setting.deferred()?;
     if path.0.is_empty() || path.literal().is_some_and(|text| text.is_empty()) {
         return report.fail(setting.diagnostic(Code::E554, "`path` is empty"));
@@ -36,6 +41,7 @@ pub fn lower(setting: Setting<'_>, input: Option<&Stream>, report: &mut Report) 
         at: setting.loc(),
         exact: path.literal().is_some(),
         input,
+        globals,
         report,
         parts: Vec::new(),
         parameters: Vec::new(),
@@ -89,6 +95,7 @@ struct Parser<'a> {
     /// Whether offsets in a piece are offsets in the scalar.
     exact: bool,
     input: Option<&'a Stream>,
+    globals: &'a Globals,
     report: &'a mut Report,
     parts: Vec<PathPart>,
     /// The name in each `{vars.NAME}`.
@@ -168,7 +175,7 @@ impl Parser<'_> {
                         .report
                         .fail(diagnostic.help(format!("write `{{source_name:NODE}}`, with one of {names}")));
                 };
-                source.path.clone().map(PathToken::StemOf)
+                self.globals.source_paths.get(&source.name).cloned().map(PathToken::StemOf)
             }
             ("pipeline_hash", digits) => {
                 match digits.map_or(Ok(8), |digits| if digits == "full" { Ok(64) } else { digits.parse() }) {
@@ -184,6 +191,11 @@ impl Parser<'_> {
                 return self.report.fail(diagnostic);
             }
             (_, Some(_)) => return self.report.fail(refuse("takes no argument")),
+            ("channel", _) => {
+                let text = self.globals.channel.as_ref().map(|id| format!("{before}{id}{after}"));
+                self.parts.extend(text.map(|text| PathPart::Text(text.as_str().into())));
+                None
+            }
             ("source_file", _) => Some(PathToken::SourceFile),
             ("source_path", _) => Some(PathToken::SourcePath),
             ("timestamp", _) => Some(PathToken::Timestamp),

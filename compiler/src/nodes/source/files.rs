@@ -11,6 +11,7 @@ use clinker_semantics::paths;
 use foldhash::HashMap;
 
 use super::incremental;
+use super::resource::Chooser;
 use crate::config::{Key, Setting, Shape, keys};
 use crate::diagnostic::{Code, Diagnostic};
 use crate::model::{Need, Report};
@@ -21,6 +22,7 @@ keys! { pub KEYS:
     paths: List(&DataPath), "Several files.";
     glob: DataPath, "The files that match a pattern with `*`, `?`, `[a-z]` and `**`.";
     regex: DataPath, "The files in whose relative path a regular expression is found.";
+    resource: Text, "In a composition's body, in place of those four: the slot whose file it reads.";
     exclude: List(&DataPath), "Globs for files to leave out, by name or relative path.";
     min_size: Text, code(Code::E215), "The smallest file to read, as in `1KB`.";
     max_size: Text, code(Code::E215), "The largest file to read, as in `2GB`.";
@@ -44,7 +46,7 @@ keys! { LISTING:
     ready_marker: Text, "A file counts only if this name exists in its folder, as in `{name}.done` or `{stem}.ok`.";
 }
 
-pub fn lower(config: Setting<'_>, report: &mut Report) -> Option<Location<Files>> {
+pub fn lower(config: Setting<'_>, chooser: Chooser<'_>, report: &mut Report) -> Option<Location<Files>> {
     let listing = config.get(KEYS::files);
     let [min_size, max_size] = [KEYS::min_size, KEYS::max_size].map(|key| {
         let setting = config.get(key);
@@ -70,7 +72,10 @@ pub fn lower(config: Setting<'_>, report: &mut Report) -> Option<Location<Files>
         .collect();
     let ready_marker = incremental::ready_marker(listing.get(LISTING::ready_marker), report);
     let incremental = incremental::of_files(config, is_standard_input(config), report);
-    let matcher = matcher(config, report)?;
+    let matcher = match chooser {
+        Chooser::OwnKeys => matcher(config, report)?,
+        Chooser::Resource(path) => Matcher::Path(path?.into()),
+    };
     if is_standard_input(config) {
         return Some(Location::StandardStream);
     }
@@ -84,6 +89,7 @@ pub fn lower(config: Setting<'_>, report: &mut Report) -> Option<Location<Files>
     }
     Some(Location::Files(Files {
         matcher,
+        is_resource: matches!(chooser, Chooser::Resource(_)),
         connection,
         exclude,
         path_columns: PathColumns::None,

@@ -60,13 +60,13 @@ keys! { ELEMENTS:
     unwrap_lines: Flag, default("false"), "Whether every line end is dropped, as a folded file needs.";
 }
 
-keys! { FIELDS:
+keys! { pub FIELDS:
     max_fields: POSITIONS, default("64"), "How many fields are columns. If set, a further one is an error.";
     ..CHECK_TRAILERS;
     split_fields: List(&Record(&[SPLIT])), "Fields that are read as a column for each of their parts.";
 }
 
-keys! { SPLIT:
+keys! { pub SPLIT:
     field: Text, required, "The field, as in `f05`.";
     components: POSITIONS, required, "The most components that it has, in any segment.";
     subcomponents: POSITIONS, default("1"), "The most subcomponents that a component has.";

@@ -6,8 +6,9 @@ pub mod files;
 pub mod format;
 pub mod incremental;
 pub mod message;
-mod multi_record;
+pub mod multi_record;
 mod partition;
+mod resource;
 pub mod rest;
 mod schema;
 pub mod sections;
@@ -36,6 +37,7 @@ pub const KIND: Variant = Variant {
 
 const CONFIG: Tagged = Tagged {
     what: "source type",
+    tag: crate::config::TYPE,
     doc: "The files' format.",
     common: &[files::KEYS, KEYS, several::KEYS, sections::KEYS],
     variants: format::VARIANTS,
@@ -70,7 +72,8 @@ pub fn lower(check: &mut Check<'_>, config: Setting<'_>) -> Lowered {
     let transport = config.get(KEYS::transport).or_key(rest::KEYS::kind);
     let needs_files =
         reads_files && config.variant().is_some() && transport.raw_text().is_none_or(|kind| kind == "file");
-    let mut location = needs_files.then(|| files::lower(config, &mut check.report)).flatten();
+    let chooser = resource::chooser(check, config);
+    let mut location = needs_files.then(|| files::lower(config, chooser, &mut check.report)).flatten();
     let api = rest::is_chosen(config.get(KEYS::transport), &mut check.report)
         .then(|| rest::lower(config, &mut check.report))
         .flatten();
@@ -135,14 +138,11 @@ pub fn lower(check: &mut Check<'_>, config: Setting<'_>) -> Lowered {
     let correlation = correlation::lower(check, config.get(correlation::KEY), order.as_ref(), &mut schema);
 
     let facts = SourceFacts {
-        name: check.name.into(),
+        name: format!("{}{}", check.globals.prefix(), check.name).into(),
         many_files: [files::KEYS::glob, files::KEYS::regex].into_iter().any(|key| config.get(key).is_given())
             || config.get(files::KEYS::paths).items().count() > 1,
         carries_namespaces: schema.open && matches!(config.variant(), Some("xml" | "json")),
         timed: config.get(WATERMARK).is_given(),
-        path: location
-            .as_ref()
-            .and_then(|_| super::parameters::unchecked_path(config.get(files::KEYS::path))),
         multiple: columns.iter().filter(|column| column.multiple).map(|column| column.name.clone()).collect(),
         extracted: split_to_rows
             .iter()

@@ -21,13 +21,13 @@ keys! { pub SCHEMA:
     generated: Record(&[]), "`{}` stands for every column of a message format.";
 }
 
-keys! { DISCRIMINATOR:
+keys! { pub DISCRIMINATOR:
     field: Text, "CSV: the column that holds the tag.";
     start: layout::OFFSET, "Fixed-width: the tag's first byte.";
     width: layout::WIDTH, default("1"), "Fixed-width: how many bytes the tag has.";
 }
 
-keys! { RECORD:
+keys! { pub RECORD:
     id: Text, required, "The value of `record_type` for these lines.";
     tag: Text, required, "What the discriminator holds on these lines.";
     columns: COLUMNS, required, "The columns of these lines.";

@@ -25,7 +25,7 @@ keys! { ENVELOPE:
     sections: Map(&Record(&[SECTION])), "Each section's name, its place in the file and its fields.";
 }
 
-const FIELDS: Key = Key::new(
+pub const FIELDS: Key = Key::new(
     "fields",
     Shape::Map(&Shape::Word(&[
         "string",
@@ -54,7 +54,7 @@ keys! { EXTRACT:
     segment: Text, "`UNB`, `ISA`, `FHS`, or a SWIFT block.";
 }
 
-keys! { RENAMING:
+keys! { pub RENAMING:
     name: Text, required, "The name by which `$doc` reads it.";
     ..FIELDS;
 }

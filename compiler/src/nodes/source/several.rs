@@ -15,7 +15,7 @@ keys! { pub KEYS:
         "it is retired; use `split_to_rows`, `split_values`, or `multiple: true` on a column");
 }
 
-keys! { TO_ROWS:
+keys! { pub TO_ROWS:
     field: Text, required, "The dotted path of the array or repeated element.";
     mode: Word(&["extract", "split"]), default("extract"),
         "Whether the occurrence's fields lose that path, or keep it.";
@@ -23,7 +23,7 @@ keys! { TO_ROWS:
     position_column: Text, "A field for the occurrence's position, from 1.";
 }
 
-keys! { TO_VALUES:
+keys! { pub TO_VALUES:
     field: Text, required, "The input name of a `multiple` column.";
     delimiter: Text, default(";"), "The text between the values.";
     escape: Text, "CSV: a character that makes the next one literal.";

@@ -1,11 +1,12 @@
 //! What the caller decides about one run of a plan.
 
 use std::num::{NonZeroU64, NonZeroUsize};
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use clinker_columns::cancel::Cancellation;
 use clinker_plan::Level;
+use clinker_plan::source::Files;
 use clinker_semantics::manifest::Staging;
 
 use super::connectors::Connectors;
@@ -136,6 +137,11 @@ impl Default for Options {
 }
 
 impl Options {
+    /// Where the relative paths of a source that reads `files` start.
+    pub fn base_of(&self, files: Option<&Files>) -> &Path {
+        if files.is_some_and(|files| files.is_resource) { &self.workspace } else { &self.input_base }
+    }
+
     /// The file in which a `metadata_datasource_id` is looked up, if there is one.
     pub fn datasources_file(&self) -> Option<PathBuf> {
         let variable = |name| self.environment(name).filter(|value| !value.is_empty()).map(PathBuf::from);

@@ -9,6 +9,7 @@ use clinker_columns::sync::lock;
 use clinker_plan::analysis::documents::keeps_read_order;
 use clinker_plan::conversion::Conversion;
 use clinker_plan::expr::{Expr, Scope, System};
+use clinker_plan::overlays::StartingValue;
 use clinker_plan::{Name, NodeKind, Plan, Value, suggest};
 use clinker_semantics::convert::Convert;
 use clinker_semantics::text::excerpt;
@@ -29,9 +30,11 @@ pub struct Variables {
 /// whole file. A `pipeline` variable has none.
 pub type Sharers = Option<(FileId, u64)>;
 
-#[derive(Debug)]
+#[derive(Debug, Default)]
 struct Declared {
     default: Value,
+    /// What stands for the default in the files of one source.
+    by_source: HashMap<Name, Value>,
     /// Whether its writer never returns to an earlier message of a file, whose value can then be forgotten.
     in_order: bool,
     /// Each value with those that share it, under their [`place`](Self::place).
@@ -53,13 +56,20 @@ impl Variables {
                 |error: RunError| RunError { message: format!("--var {name}: {}", error.message), ..error };
             vars.insert(name.as_str().into(), Self::convert(plan, name, text).map_err(flagged)?);
         }
-        let mut declared = HashMap::default();
+        let mut declared = HashMap::<_, Declared>::default();
         for node in &plan.nodes {
             let NodeKind::Transform(transform) = &node.kind else { continue };
             for (scope, variable) in &transform.declares {
                 let in_order = *scope == Scope::Document && keeps_read_order(plan, node);
-                let own = Declared { default: variable.default.clone(), in_order, written: Mutex::default() };
+                let own = Declared { default: variable.default.clone(), in_order, ..Declared::default() };
                 declared.insert((*scope, variable.name.clone()), own);
+            }
+        }
+        for StartingValue { scope, name, source, value } in &plan.overlays.starting_values {
+            let variable = declared.entry((*scope, name.clone())).or_default();
+            match source {
+                Some(source) => drop(variable.by_source.insert(source.clone(), value.clone())),
+                None => variable.default = value.clone(),
             }
         }
         let expressions =
@@ -108,12 +118,15 @@ impl Variables {
         &self.vars[name]
     }
 
-    /// The latest value that `sharers` have, or else the default.
-    pub fn get(&self, scope: Scope, name: &Name, sharers: Sharers) -> Value {
+    /// The latest value that `sharers` have, or else the one that the records of `source` start with.
+    pub fn get(&self, scope: Scope, name: &Name, sharers: Sharers, source: &str) -> Value {
         let variable = &self.declared[&(scope, name.clone())];
         let written = lock(&variable.written);
         let own = written.get(&variable.place(sharers)).filter(|(owners, _)| *owners == sharers);
-        own.map_or(&variable.default, |(_, value)| value).clone()
+        own.map(|(_, value)| value)
+            .or_else(|| variable.by_source.get(source))
+            .unwrap_or(&variable.default)
+            .clone()
     }
 
     /// Several writes of one batch may come in any order.
@@ -136,6 +149,10 @@ impl Variables {
             };
             return Err(RunError::config(format!("the pipeline has no variable `{name}`")).help(help));
         };
+        if plan.overlays.fixed_vars.contains(&var.name) {
+            return Err(RunError::config(format!("an overlay has fixed the variable `{name}` at `{}`", var.default))
+                .help("leave it unset, or remove `fixed: true` from its entry; `clinker channels resolve` names the file"));
+        }
         Conversion::to(var.ty).text(text).map_err(|mismatch| {
             RunError::config(format!("`{}` is not a valid {}: {mismatch}", excerpt(text), var.ty))
         })

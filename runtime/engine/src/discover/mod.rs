@@ -89,7 +89,7 @@ pub fn find_wanted_inputs(
         context.inputs.add(InputFile::standard_input(id));
     }
     let Some(files) = source.files() else { return Ok(added) };
-    let (store, base): (Arc<dyn Store>, _) = (context.stores.clone(), &context.options.input_base);
+    let (store, base): (Arc<dyn Store>, _) = (context.stores.clone(), context.options.base_of(Some(files)));
     let input = |found: &FoundFile| {
         let path = paths::join(base, &found.relative);
         let shown = url::shown(&path.to_string_lossy()).into_owned();
@@ -226,7 +226,7 @@ impl Search<'_> {
 
     fn named(&self, path: &Deferred) -> Result<Option<FoundFile>> {
         let relative = PathBuf::from(self.confined(path, Usage::Input)?);
-        let path = paths::join(&self.context.options.input_base, &relative);
+        let path = paths::join(self.input_base(), &relative);
         match self.metadata(&relative)? {
             Some(metadata) if metadata.kind != FileKind::Folder => {
                 return Ok(Some(FoundFile { relative, metadata }));
@@ -364,8 +364,12 @@ impl Search<'_> {
         })
     }
 
+    fn input_base(&self) -> &Path {
+        self.context.options.base_of(Some(self.files))
+    }
+
     fn base(&self) -> Base {
-        Base(or_here(&self.context.options.input_base).to_owned())
+        Base(or_here(self.input_base()).to_owned())
     }
 
     /// Describes what `relative` leads to. `None` if nothing is there.
@@ -398,7 +402,7 @@ impl Search<'_> {
     }
 
     fn unreadable(&self, action: &str, relative: &Path, cause: impl Display) -> RunError {
-        let path = paths::join(&self.context.options.input_base, relative);
+        let path = paths::join(self.input_base(), relative);
         RunError::unavailable(format!(
             "{}: cannot {action} `{}`: {cause}",
             self.owner,

@@ -70,10 +70,13 @@ impl Evaluation<'_> {
     }
 
     fn variable(&self, scope: Scope, name: &Name, origin: RowOrigin) -> Result<Value> {
-        let sharers = self.sharers(scope, origin)?;
+        let (run, sharers) = (self.evaluator.run, self.sharers(scope, origin)?);
         Ok(match self.writes.0.get(&(scope, name.clone(), sharers)) {
             Some(write) => write.value.clone(),
-            None => self.evaluator.run.variables.get(scope, name, sharers),
+            None if scope == Scope::Source => {
+                run.variables.get(scope, name, sharers, run.source_name(origin))
+            }
+            None => run.variables.get(scope, name, sharers, ""),
         })
     }
 
@@ -121,9 +124,10 @@ impl Evaluation<'_> {
                 self.variable(*scope, name, origin).expect("a file needs no look-up")
             }),
             System::InputVariable { input, name } => {
-                let input = run.plan.nodes().find(|(_, node)| node.name == *input);
-                let file = input.and_then(|(id, _)| run.inputs.last_sent(id));
-                constant(run.variables.get(Scope::Source, name, file.map(|file| (file, 0))), rows)
+                let node = run.plan.nodes().find(|(_, node)| node.name == *input);
+                let file = node.and_then(|(id, _)| run.inputs.last_sent(id));
+                let source = file.map_or(&**input, |file| run.source_name(RowOrigin::new(file, 1)));
+                constant(run.variables.get(Scope::Source, name, file.map(|file| (file, 0)), source), rows)
             }
             System::Doc { section, field } => self.section_field(section, field, rows)?,
         })

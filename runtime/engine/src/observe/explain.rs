@@ -1,6 +1,7 @@
 //! A plan as text, as JSON and as a diagram. No input is looked at.
 
 use clinker_plan::errors::Strategy;
+use clinker_plan::overlays::Overlays;
 use clinker_plan::{Node, NodeId, NodeKind, Plan, PortRef};
 use indexmap::IndexSet;
 use serde_json::{Map, Value, json};
@@ -47,6 +48,9 @@ pub fn explain(plan: &Plan, options: &Options, format: ExplainFormat) -> String 
 fn text(plan: &Plan) -> Vec<String> {
     let fact = |(label, text): (&str, String)| format!("  {:<13} {text}", format!("{label}:"));
     let mut lines = vec![format!("pipeline {}", plan.name), fact(("strategy", strategy(plan).to_owned()))];
+    let Overlays { channel, groups, .. } = &plan.overlays;
+    lines.extend(channel.iter().map(|id| fact(("channel", id.clone()))));
+    lines.extend((!groups.is_empty()).then(|| fact(("groups", groups.join(", ")))));
     if let Some(config) = &plan.errors.dead_letters {
         let paths = [&config.path].into_iter().chain(config.per_source.iter().map(|own| &own.path));
         lines.extend(paths.flatten().map(|path| fact(("dead letters", path.shown()))));
@@ -127,7 +131,12 @@ fn object(plan: &Plan, options: &Options) -> Value {
             "details": facts.collect::<Map<_, _>>(),
         })
     });
-    json!({ "pipeline": plan.name, "strategy": strategy(plan), "nodes": nodes.collect::<Vec<_>>(), "staged_sources": staged, "optimiser": optimiser_object(plan, options) })
+    let mut object = json!({ "pipeline": plan.name, "strategy": strategy(plan), "nodes": nodes.collect::<Vec<_>>(), "staged_sources": staged, "optimiser": optimiser_object(plan, options) });
+    let Overlays { channel, groups, .. } = &plan.overlays;
+    if channel.is_some() || !groups.is_empty() {
+        (object["channel"], object["groups"]) = (json!(channel), json!(groups));
+    }
+    object
 }
 
 fn dot(plan: &Plan) -> Vec<String> {

@@ -77,7 +77,7 @@ fn metrics(run: &Run<'_>, ending: Result<Status, &RunError>) -> Value {
     let sources = plan.nodes().filter(|(_, node)| matches!(node.kind, NodeKind::Source(_)));
     let holds = plan.nodes.iter().any(|node| Outline::of(plan, node).holds.is_some());
     let dead_letter_path = plan.errors.dead_letters.as_ref().and_then(|config| config.path.as_ref());
-    json!({
+    let mut metrics = json!({
         "execution_id": run.execution_id,
         "batch_id": run.batch_id,
         "schema_version": 3,
@@ -107,5 +107,9 @@ fn metrics(run: &Run<'_>, ending: Result<Status, &RunError>) -> Value {
         "per_source_record_counts":
             sources.map(|(id, _)| named(id, counters.read_by(id).get())).collect::<Map<_, _>>(),
         "per_source_dlq_counts": dead.by_source.iter().map(|(&id, &count)| named(id, count)).collect::<Map<_, _>>(),
-    })
+    });
+    if let Some(channel) = &plan.overlays.channel {
+        metrics["channel"] = json!(channel);
+    }
+    metrics
 }

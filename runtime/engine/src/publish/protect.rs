@@ -107,7 +107,11 @@ fn protected_files(context: &Context<'_>, databases: &Databases) -> ProtectedFil
                     named.filter_map(|path| context.mount(path, Usage::Input, connection?, &owner).ok());
                 let found = context.inputs.of(id).filter_map(|(_, file)| file.path().map(Path::to_owned));
                 named.for_each(|path| {
-                    protected.add(&join(&options.input_base, path), Protection::Input, description.clone())
+                    protected.add(
+                        &join(options.base_of(source.files()), path),
+                        Protection::Input,
+                        description.clone(),
+                    )
                 });
                 found.for_each(|path| protected.add(&path, protection, description.clone()));
                 continue;

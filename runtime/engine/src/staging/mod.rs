@@ -103,7 +103,7 @@ pub fn staged_sources(plan: &Plan, options: &Options) -> Vec<NodeId> {
             _ => &[],
         };
         let named = named.iter().map(|path| context.resolve(path, "").unwrap_or_else(|_| path.to_string()));
-        let named = Vec::from_iter(named.map(|path| join(&options.input_base, path)));
+        let named = Vec::from_iter(named.map(|path| join(options.base_of(source.files()), path)));
         let is_matched = |path: &Path| matches(rules, path, &path.to_string_lossy());
         if named.iter().any(|path| is_matched(path)) {
             return true;

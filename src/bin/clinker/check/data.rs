@@ -32,6 +32,7 @@ pub fn check(
 ) -> Result<Vec<Diagnostic>> {
     let mut options = Options {
         input_base: compiler.input_base.clone(),
+        workspace: compiler.root().to_owned(),
         allow_absolute_paths: compiler.allow_absolute_paths,
         offline: true,
         environment: workspace.environment(),

@@ -9,7 +9,7 @@ use std::sync::Arc;
 use clinker::{Diagnostic, Result, RunError, Status, is_plan};
 use clinker_compiler::diff::report::Report;
 use clinker_compiler::diff::{Change, Class, Side, diff as compare};
-use clinker_compiler::{Reader, project};
+use clinker_compiler::project;
 
 use self::revision::Revision;
 use crate::args::{Diff, DiffFormat};
@@ -51,7 +51,7 @@ fn against(name: &str, paths: &[PathBuf], args: &Diff) -> Result<Vec<Change>> {
         if held.is_empty() && !path.exists() {
             return Err(RunError::config(format!("there is no `{}`, here or in `{name}`", path.display())));
         }
-        earlier.extend(held.into_iter().filter(|file| project::is_pipeline_in(file, revision.reader())));
+        earlier.extend(held.into_iter().filter(|file| project::is_pipeline_in(file, revision.clone())));
         for found in path.exists().then(|| project::find(path)).into_iter().flatten() {
             present.insert(PathBuf::from(clinker_compiler::portable(&found.map_err(RunError::config)?)));
         }
@@ -64,13 +64,21 @@ fn against(name: &str, paths: &[PathBuf], args: &Diff) -> Result<Vec<Change>> {
             "a module or a composition is compared as part of its pipelines, so name those or their folder";
         return Err(RunError::config(message).help(help));
     }
+    let (options, pipelines) =
+        (|path: &Path| args.workspace.compiler_options(path, &args.rules), present.clone());
+    // A version that cannot have the channel counts as absent. If none can, the errors of the present ones say why.
+    earlier.retain(|path| project::fits_selection(path, options(path), Some(revision.clone())));
+    present.retain(|path| project::fits_selection(path, options(path), None));
+    if earlier.is_empty() && present.is_empty() {
+        present = pipelines;
+    }
     let mut changes = Vec::new();
     for path in earlier.union(&present) {
-        let compile = |reader: Reader| {
-            Side::of_pipeline(path, args.workspace.compiler_options(path, &args.rules), Some(reader))
+        let compile = || {
+            Side::of_pipeline(path, options(path), Some(revision.clone()))
                 .map_err(|mistakes| refusal(&format!("`{}` of `{name}`", path.display()), &mistakes))
         };
-        let old = earlier.contains(path).then(|| compile(revision.reader())).transpose()?;
+        let old = earlier.contains(path).then(compile).transpose()?;
         let new = present.contains(path).then(|| side(path, args)).transpose()?;
         changes.extend(compare(old.as_ref(), new.as_ref()));
     }

@@ -3,11 +3,11 @@
 use std::io::{self, BufRead, BufReader, Read, Write};
 use std::path::{Path, PathBuf};
 use std::process::{Child, Command, Stdio};
-use std::sync::{Arc, Mutex};
+use std::sync::Mutex;
 
 use clinker::{Result, RunError};
 use clinker_columns::sync::lock;
-use clinker_compiler::{Reader, portable};
+use clinker_compiler::{Tree, portable};
 use clinker_semantics::paths::resolve;
 
 /// One revision of the repository that holds the working directory.
@@ -48,18 +48,12 @@ impl Revision {
         Ok(below.map(|rest| portable(&path.join(rest)).into()).collect())
     }
 
-    /// Gives the compiler this revision's files in place of those of the working tree.
-    pub fn reader(self: &Arc<Self>) -> Reader {
-        let revision = self.clone();
-        Arc::new(move |path| revision.within(path).map(|own| revision.read(&own)))
-    }
-
     /// `path` from the top of the repository, if it lies inside.
     fn within(&self, path: &Path) -> Option<String> {
         resolve(path).strip_prefix(&self.top).ok().map(portable)
     }
 
-    fn read(&self, path: &str) -> io::Result<Vec<u8>> {
+    fn blob(&self, path: &str) -> io::Result<Vec<u8>> {
         let missing = || io::Error::new(io::ErrorKind::NotFound, format!("`{}` has no such file", self.name));
         let server = &mut *lock(&self.server);
         let (Some(requests), Some(answers), false) =
@@ -81,6 +75,21 @@ impl Revision {
         answers.read_exact(&mut bytes)?;
         bytes.pop();
         if head.contains(" blob ") { Ok(bytes) } else { Err(missing()) }
+    }
+}
+
+impl Tree for Revision {
+    fn read(&self, path: &Path) -> Option<io::Result<Vec<u8>>> {
+        self.within(path).map(|own| self.blob(&own))
+    }
+
+    fn list(&self, folder: &Path) -> Option<io::Result<Vec<PathBuf>>> {
+        let start = PathBuf::from(portable(folder));
+        let respelt = |file: PathBuf| Some(folder.join(file.strip_prefix(&start).ok()?));
+        let files = self
+            .within(folder)
+            .map(|_| self.files_below(folder).map_err(|error| io::Error::other(error.message)))?;
+        Some(files.map(|files| files.into_iter().filter_map(respelt).collect()))
     }
 }
 

@@ -39,5 +39,8 @@ pub fn text(run: &Run<'_>, name: &str, path: &str, totals: Totals) -> String {
     if totals.conflicts > 0 {
         sidecar["dlq_counts"] = json!({ "MultiValueJoinCollision": totals.conflicts });
     }
+    if let Some(channel) = &run.plan.overlays.channel {
+        sidecar["channel"] = json!(channel);
+    }
     format!("{sidecar:#}\n")
 }

@@ -198,6 +198,7 @@ impl Setup {
             name: "test".into(),
             files: vec!["test.yaml".into()],
             source_hash: [0xAB; 32],
+            overlays: Default::default(),
             settings: Settings {
                 confines_paths: true,
                 memory_limit: self.memory_limit,

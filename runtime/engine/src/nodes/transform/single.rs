@@ -63,6 +63,7 @@ pub(super) fn plan_of(transform: &Transform, schema: Arc<Schema>) -> Plan {
         name: "eval".into(),
         files: vec!["<inline>".into()],
         source_hash: [0; 32],
+        overlays: Default::default(),
         settings: Settings {
             memory_limit: u64::MAX,
             threads: None,

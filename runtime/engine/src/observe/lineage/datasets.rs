@@ -97,7 +97,9 @@ fn own_datasets(run: &Run<'_>, node: &Node) -> Vec<Dataset> {
         }
         NodeKind::Source(source) if source.reads_standard_input() => console(),
         NodeKind::Source(source) if let Some(files) = source.files() => match &files.matcher {
-            Matcher::Path(path) | Matcher::Glob(path) => vec![input(path)],
+            Matcher::Path(path) | Matcher::Glob(path) => {
+                vec![file(options.base_of(Some(files)), &filled(path))]
+            }
             Matcher::Tree(tree) => vec![input(&tree.path)],
             Matcher::Paths(paths) => paths.iter().map(input).collect(),
             Matcher::Regex { .. } => vec![file(&options.input_base, "")],

@@ -86,7 +86,7 @@ fn by_columns(
         executed.writes.commit(&run);
         all.extend(verdicts);
     }
-    (all, run.variables.get(Scope::Pipeline, &generate::VARIABLE.into(), None))
+    (all, run.variables.get(Scope::Pipeline, &generate::VARIABLE.into(), None, ""))
 }
 
 fn batch_of(records: &[Vec<Value>], first: RowOrigin, rng: &mut Rng) -> Batch {

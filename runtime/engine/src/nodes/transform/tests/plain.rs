@@ -1,14 +1,12 @@
 //! The plain twin: a program run on one record at a time, straight from the scalar definitions.
 
-use clinker_plan::expr::{Action, BinaryOp, Expr, ExprId, Key, Local, Statement, Step, System, has_block};
+use clinker_plan::expr::{Action, Expr, ExprId, Local, Statement, System, has_block};
 use clinker_plan::node::Transform;
-use clinker_plan::{Builtin, Cell, Level, Map, Schema, Value};
+use clinker_plan::{Level, Schema, Value};
 use clinker_semantics::fault::{FaultSite, Outcome};
 use clinker_semantics::order::compare;
-use clinker_semantics::scalar::container::{self, Fold};
-use clinker_semantics::scalar::{self, Scratch, operators};
+use clinker_semantics::scalar::{Interpreter, Scratch};
 
-use crate::eval::ZeroDivisor;
 use crate::nodes::transform::execution::{elements_of, too_many_records};
 
 const TRUE: Value = Value::Bool(true);
@@ -128,107 +126,19 @@ impl<'a> Plain<'a> {
     }
 
     fn value(&mut self, id: ExprId) -> Outcome<Value> {
-        let arena = &self.transform.program.arena;
-        Ok(match &arena[id] {
-            Expr::Literal(value) => value.clone(),
-            Expr::Column(slot) | Expr::Windowed(slot) => self.record.input[slot.index()].clone(),
-            Expr::Emitted(slot) => self.record.output[slot.index()].clone(),
-            Expr::Local(local) => self.record.locals[local.0 as usize].clone(),
-            Expr::System(System::SourceRow) => self.record.row.into(),
-            Expr::System(_) => self.variable.clone(),
-            Expr::Negate(operand) => operators::negate((&self.value(*operand)?).into())?.into(),
-            Expr::Not(operand) => operators::not((&self.value(*operand)?).into()).into(),
-            Expr::Chain { first, steps } => {
-                steps.iter().try_fold(self.value(*first)?, |value, step| self.step(value, step))?
-            }
-            Expr::Coalesce(choices) => {
-                let mut values = choices.iter().map(|&choice| self.value(choice));
-                values.find(|value| *value != Ok(Value::Null)).unwrap_or(Ok(Value::Null))?
-            }
-            Expr::Choose { subject, arms, otherwise } => {
-                let subject = subject.map_or(Ok(TRUE), |subject| self.value(subject))?;
-                for arm in arms {
-                    if operators::equal((&subject).into(), (&self.value(arm.test)?).into())? {
-                        return self.value(arm.value);
-                    }
-                }
-                otherwise.map_or(Ok(Value::Null), |otherwise| self.value(otherwise))?
-            }
-            Expr::Array(items) => self.values(items)?.into(),
-            Expr::Map(entries) => self.map(entries)?.into(),
-            Expr::Comprehension { binding, source, condition, item } => {
-                let (source, mut items) = (self.value(*source)?, Vec::new());
-                for element in container::comprehension_source((&source).into())? {
-                    self.record.locals[binding.0 as usize] = element.clone();
-                    let test = condition.map_or(Ok(TRUE), |condition| self.value(condition))?;
-                    if container::comprehension_test((&test).into())? {
-                        items.push(self.value(*item)?);
-                    }
-                }
-                items.into()
-            }
-            Expr::Call { function, arguments } => {
-                let function = &arena.functions[function.0 as usize];
-                for (parameter, value) in function.parameters.iter().zip(self.values(arguments)?) {
-                    self.record.locals[parameter.0 as usize] = value;
-                }
-                self.value(function.body)?
-            }
-        })
-    }
-
-    fn values(&mut self, ids: &[ExprId]) -> Outcome<Vec<Value>> {
-        ids.iter().map(|&id| self.value(id)).collect()
-    }
-
-    fn map(&mut self, entries: &[(Key, ExprId)]) -> Outcome<Map> {
-        let mut pairs = Vec::new();
-        for (key, value) in entries {
-            let key = match key {
-                Key::Written(name) => name.clone().into(),
-                Key::Computed(key) => self.value(*key)?,
-            };
-            pairs.push((key, self.value(*value)?));
+        let (Record { row, input, output, locals, .. }, variable) = (&mut self.record, &self.variable);
+        let read = |expr: &Expr| match expr {
+            Expr::Column(slot) | Expr::Windowed(slot) => input[slot.index()].clone(),
+            Expr::Emitted(slot) => output[slot.index()].clone(),
+            Expr::System(System::SourceRow) => (*row).into(),
+            _ => variable.clone(),
+        };
+        let (arena, scratch) = (&self.transform.program.arena, &mut self.scratch);
+        let mut interpreter = Interpreter { arena, read: &read, locals, scratch, debugged: Vec::new() };
+        let value = interpreter.value(id);
+        for line in interpreter.debugged {
+            self.log(Level::Trace, line);
         }
-        let mut map = Map::default();
-        for (key, value) in pairs {
-            container::add_entry(&mut map, container::computed_key((&key).into())?, value)?;
-        }
-        Ok(map)
-    }
-
-    fn step(&mut self, value: Value, step: &Step) -> Outcome<Value> {
-        let receiver = Cell::from(&value);
-        Ok(match (step, &value) {
-            (Step::Binary(BinaryOp::And, _), Value::Bool(false))
-            | (Step::Binary(BinaryOp::Or, _), Value::Bool(true))
-            | (Step::Index(_), Value::Null) => value,
-            (Step::Binary(op, right), _) => {
-                let right = self.value(*right)?;
-                operators::binary(*op, receiver, (&right).into(), ZeroDivisor::Fails, &mut self.scratch)?
-                    .into()
-            }
-            (Step::Index(index), _) => operators::index(receiver, (&self.value(*index)?).into()).into(),
-            (Step::Method(builtin, arguments), _) => {
-                let arguments = self.values(arguments)?;
-                let cells: Vec<Cell<'_>> = arguments.iter().map(Cell::from).collect();
-                if *builtin == Builtin::Debug {
-                    self.log(Level::Trace, scalar::text::debug_line(receiver, cells.first().copied()));
-                }
-                scalar::method(*builtin, receiver, &cells, &mut self.scratch)?.into()
-            }
-            (Step::Intrinsic(..), _) => unreachable!("no CXL has this step"),
-            (Step::Closure { method, it, body }, Value::Array(elements)) => {
-                let mut fold = Fold::new(*method);
-                for element in elements.iter() {
-                    self.record.locals[it.0 as usize] = element.clone();
-                    if fold.step(element, self.value(*body)?)?.is_break() {
-                        break;
-                    }
-                }
-                fold.finish()
-            }
-            (Step::Closure { .. }, _) => Value::Null,
-        })
+        value
     }
 }

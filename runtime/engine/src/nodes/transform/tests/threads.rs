@@ -63,7 +63,7 @@ fn threads_and_parts_change_nothing() {
             expected.into_iter().flatten().flatten().collect::<Vec<_>>(),
             "seed {seed}"
         );
-        assert_eq!(run.variables.get(Scope::Pipeline, &generate::VARIABLE.into(), None), plain.variable);
+        assert_eq!(run.variables.get(Scope::Pipeline, &generate::VARIABLE.into(), None, ""), plain.variable);
     }
 }
 
