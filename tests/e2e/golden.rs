@@ -1,4 +1,5 @@
 //! Each job of `examples/` writes what its `expected/` folder holds, and so does every plan that a release made of it.
+//! A file `flags` has what follows the job's name on the command line.
 //!
 //! `tests/golden/vN/` has the plans of format N. They are never changed once released: `UPDATE=1` writes only those
 //! of the present format, for a new example or after `FORMAT_VERSION` has been raised.
@@ -53,11 +54,14 @@ fn examples_write_what_is_expected() {
     let names: Vec<_> = folders("examples").into_iter().map(|(name, _)| (name.clone(), name)).collect();
     check_all(&names, |name| {
         let (job, file, expected) = example(name);
-        let mut found = problems(&job, job.run(&["run", file]), &expected);
+        let flags = fs::read_to_string(job.path("flags")).unwrap_or_default();
+        let run =
+            |arguments: &[&str]| job.run(&[arguments, &Vec::from_iter(flags.split_whitespace())].concat());
+        let mut found = problems(&job, run(&["run", file]), &expected);
         let golden = format!("{}/tests/golden/v{FORMAT_VERSION}/{name}.bin", env!("CARGO_MANIFEST_DIR"));
         if std::env::var_os("UPDATE").is_some() {
             fs::create_dir_all(Path::new(&golden).parent().unwrap()).unwrap();
-            job.run(&["compile", file, "-o", &golden]);
+            run(&["compile", file, "-o", &golden]);
         }
         // The sources inside the plan are compiled again, so this holds even if the example has changed.
         job.run(&["compile", &golden, "-o", "again.bin"]);

@@ -4,6 +4,7 @@ mod builtins;
 mod cases;
 #[cfg(unix)]
 mod changing_inputs;
+mod channels;
 mod check;
 mod codes;
 mod compare;

@@ -1,5 +1,6 @@
 //! Talks to `clinker lsp` as an editor does. In a text, `‸` marks the cursor.
 
+mod channels;
 mod client;
 mod combine;
 mod completion;

@@ -1,0 +1,2 @@
+channel: { name: harbour, targets: [billing] }
+labels: { berths: 420 }
