@@ -234,7 +234,7 @@ pub enum Wrapping {
     },
     X12 {
         interchange: HeaderFrom,
-        group: Option<Vec<String>>,
+        group: Option<HeaderFrom>,
         set_type: Option<String>,
     },
     Hl7 {
@@ -266,9 +266,8 @@ impl Wrapping {
     /// The section that is echoed at each level.
     pub fn echoed(&self) -> [Option<&Name>; LEVELS] {
         let headers = match self {
-            Self::Edifact { interchange, .. } | Self::X12 { interchange, .. } => {
-                [Some(interchange), None, None, None]
-            }
+            Self::Edifact { interchange, .. } => [Some(interchange), None, None, None],
+            Self::X12 { interchange, group, .. } => [Some(interchange), group.as_ref(), None, None],
             Self::Hl7 { file, .. } => [file.as_ref(), None, None, None],
             Self::Swift(blocks) => blocks.each_ref().map(Option::as_ref),
         };

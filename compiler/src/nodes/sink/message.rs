@@ -52,7 +52,8 @@ keys! { EDIFACT_KEYS:
 }
 
 keys! { X12_KEYS:
-    group_header: ELEMENTS, "`GS01` to `GS08`. Without it, each record's own `GS` is written.";
+    group_header: ELEMENTS, "`GS01` to `GS08`. By default, each record's own `GS` is written.";
+    group_header_from_doc: Text, "The section to write as `GS`.";
     set_type: Text, "`ST01`, for a record that has no `set_type`.";
 }
 
@@ -92,7 +93,7 @@ pub fn lower(
             write_una: options.get(EDIFACT_KEYS::write_una).flag(),
         },
         Standard::X12 => Wrapping::X12 {
-            group: headers.literal(X12_KEYS::group_header),
+            group: headers.either(X12_KEYS::group_header, X12_KEYS::group_header_from_doc),
             interchange: headers.interchange(config)?,
             set_type: text(X12_KEYS::set_type),
         },

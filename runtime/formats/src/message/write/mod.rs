@@ -77,7 +77,7 @@ impl<'p> MessageWriter<'p> {
                     edifact::Edifact::new(interchange, message_type.as_deref(), *write_una, format.encoding),
                 ),
                 Wrapping::X12 { interchange, group, set_type } => {
-                    Box::new(x12::X12::new(interchange, group.as_deref(), set_type.as_deref()))
+                    Box::new(x12::X12::new(interchange, group.as_ref(), set_type.as_deref()))
                 }
                 Wrapping::Hl7 { file, batch } => Box::new(hl7::Hl7::new(file.as_ref(), batch.as_deref())),
                 Wrapping::Swift(blocks) => Box::new(swift::Swift::new(blocks)),

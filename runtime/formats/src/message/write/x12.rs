@@ -6,18 +6,20 @@ use clinker_plan::message::{HeaderFrom, Standard};
 use super::rows::Record;
 use super::segment_writer::SegmentWriter;
 use super::{
-    Echoed, EnvelopeResult, EnvelopeWriter, Field, Open, Refusal, fields_as_read, interchange_fields,
-    own_header,
+    Echoed, EnvelopeResult, EnvelopeWriter, Field, Open, Refusal, fields_as_read, header_fields,
+    interchange_fields, own_header,
 };
 use crate::document::{Section, Syntax};
 
 /// Writes the envelopes of an X12 file.
 pub struct X12<'p> {
     header: &'p HeaderFrom,
-    group_header: Option<&'p [String]>,
+    group_header: Option<&'p HeaderFrom>,
     set_type: Option<&'p str>,
     /// The section that the present document's `ISA` echoes. It is written with the first segment.
     section: Option<Section>,
+    /// The same for each `GS`.
+    group_section: Option<Section>,
     interchanges: u64,
     interchange: Option<Open>,
     group: Option<Open>,
@@ -29,7 +31,7 @@ pub struct X12<'p> {
 impl<'p> X12<'p> {
     pub fn new(
         header: &'p HeaderFrom,
-        group_header: Option<&'p [String]>,
+        group_header: Option<&'p HeaderFrom>,
         set_type: Option<&'p str>,
     ) -> Self {
         let (section, interchange, group, echoed_group, set) = (None, None, None, None, None);
@@ -38,6 +40,7 @@ impl<'p> X12<'p> {
             group_header,
             set_type,
             section,
+            group_section: None,
             interchanges: 0,
             interchange,
             group,
@@ -86,7 +89,7 @@ impl<'p> X12<'p> {
         interchange.count += 1;
         let own = record.provenance.group.as_ref();
         let mut fields = match (self.group_header, own) {
-            (Some(literal), _) => literal.iter().map(Field::from).collect(),
+            (Some(from), _) => group_fields(from, self.group_section.as_ref())?,
             (None, Some(own)) => fields_as_read(&own.header),
             (None, None) => {
                 let help = "set `group_header` in the sink's `options`";
@@ -94,8 +97,11 @@ impl<'p> X12<'p> {
             }
         };
         fields.resize(fields.len().max(6), Field::default());
+        let is_numbered_here = self
+            .group_header
+            .is_some_and(|from| matches!(from, HeaderFrom::Literal(_)) || fields[5].text.is_empty());
         match record.group_ref() {
-            "" if self.group_header.is_some() => fields[5] = interchange.count.to_string().into(),
+            "" if is_numbered_here => fields[5] = interchange.count.to_string().into(),
             "" => {}
             given => fields[5] = given.into(),
         }
@@ -151,6 +157,7 @@ impl<'p> X12<'p> {
 impl EnvelopeWriter for X12<'_> {
     fn begin_document(&mut self, echoed: &Echoed, writer: &mut SegmentWriter) -> EnvelopeResult {
         self.section.clone_from(&echoed[0]);
+        self.group_section.clone_from(&echoed[1]);
         self.finish(writer)
     }
 
@@ -181,6 +188,19 @@ impl EnvelopeWriter for X12<'_> {
     fn finish(&mut self, writer: &mut SegmentWriter) -> EnvelopeResult {
         self.close_group(writer)?;
         self.interchange.take().map_or(Ok(()), |open| writer.trailer("IEA", open.count, &open.echo))
+    }
+}
+
+/// The elements of a `GS` that the sink's options give.
+fn group_fields<'a>(from: &'a HeaderFrom, section: Option<&'a Section>) -> EnvelopeResult<Vec<Field<'a>>> {
+    let fields = header_fields(from, section, Standard::X12)?.unwrap_or_default();
+    match from {
+        HeaderFrom::Section(name) if fields.len() != 8 => Err(Refusal::new(
+            "`GS`",
+            format!("it has 8 elements, but this record's section `{name}` gives {}", fields.len()),
+            "give the section the fields `e01` to `e08`",
+        )),
+        _ => Ok(fields),
     }
 }
 
