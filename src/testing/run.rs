@@ -35,6 +35,7 @@ pub fn run(program: &Program, test: &Test, file: &Path, base: &RunOptions) -> Ou
     let options = program.complete(RunOptions {
         host: Arc::new(FixedHost { now: test.now.and_utc(), environment: base.host.clone() }),
         vars: test.vars.clone(),
+        secret_stand_in: Some("test"),
         batch_id: None,
         threads: Some(NonZeroUsize::MIN),
         log_level: Level::Error,

@@ -55,6 +55,8 @@ pub struct Options {
     pub inputs: Vec<(String, PathBuf)>,
     /// Variables that stand in front of the host's environment.
     pub environment: Vec<(String, String)>,
+    /// The value of each secret whose variable is unset or empty. Only tests have one.
+    pub secret_stand_in: Option<&'static str>,
     pub batch_id: Option<String>,
     /// By default, a new id of the host.
     pub execution_id: Option<String>,
@@ -120,6 +122,7 @@ impl Default for Options {
             vars: Vec::new(),
             inputs: Vec::new(),
             environment: Vec::new(),
+            secret_stand_in: None,
             batch_id: None,
             execution_id: None,
             log_level: Level::Info,

@@ -76,7 +76,8 @@ impl Variables {
             plan.nodes.iter().flat_map(|node| node.kind.arenas()).flat_map(|arena| &arena.exprs);
         let secrets = expressions.filter_map(|expr| match expr {
             Expr::System(System::Secret(name)) => {
-                Some((name.clone(), options.environment(name).unwrap_or_default().into()))
+                let value = options.environment(name).filter(|value| !value.is_empty());
+                Some((name.clone(), value.as_deref().or(options.secret_stand_in).unwrap_or_default().into()))
             }
             _ => None,
         });
