@@ -24,7 +24,14 @@ pub fn terminal(diagnostics: &[Diagnostic], colour: bool) -> String {
             Report::build(ReportKind::Custom(&heading, hue), sources.span(&diagnostic.labels[0].at))
                 .with_config(Config::default().with_color(colour).with_index_type(IndexType::Byte))
                 .with_message(&diagnostic.message);
-        for (index, label) in diagnostic.labels.iter().enumerate() {
+        // ariadne opens a new frame for a label above the one before, and heads it with the first label's place.
+        let mut labels: Vec<_> = diagnostic.labels.iter().enumerate().collect();
+        let first_file = &diagnostic.labels[0].at.file.path;
+        labels.sort_by(|(_, a), (_, b)| {
+            let [a, b] = [&a.at, &b.at].map(|at| (at.file.path != *first_file, &at.file.path, at.span.end));
+            a.cmp(&b)
+        });
+        for (index, label) in labels {
             // A label with no message gets no underline.
             let text = if label.text.is_empty() { "here" } else { &label.text };
             let hue = if index == 0 { hue } else { Color::Blue };
