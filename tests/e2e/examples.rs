@@ -1,13 +1,18 @@
-//! Runs the examples in `README.md` and `docs/`. The fenced blocks under one heading are one example.
+//! Runs the examples in `README.md`, `docs/` and the READMEs of `examples/`. The fenced blocks under one heading are
+//! one example. It starts in an empty folder, or in a copy of the job that the README describes.
 //!
 //! | Info string | The block is |
 //! |---|---|
 //! | `LANGUAGE file=NAME` | a file that is there before any command |
 //! | `LANGUAGE output=NAME` | a file that is there after the last command |
-//! | `console` | `$ clinker ...` lines, each followed by its standard output and then its standard error |
+//! | `LANGUAGE from=PATH` | a run of lines of that file of the project, apart from comments and indentation |
+//! | `console` | `$ clinker ...` and `$ cp FROM TO` lines, each followed by its standard output and then its standard error |
 //!
 //! In what is expected, `...` stands for any text. With outputs and no commands, `clinker run pipeline.yaml`
 //! is run. Other blocks are fragments, and are not checked.
+
+use std::fs;
+use std::path::Path;
 
 use crate::compare::{matches_ellipses, steady};
 use crate::job::{Job, Outcome, check_all, project_files};
@@ -23,18 +28,23 @@ pub fn documented_files() -> Vec<(String, Vec<(String, String)>)> {
 }
 
 pub fn documented() -> Vec<(String, Example)> {
-    let readme = std::fs::read_to_string(concat!(env!("CARGO_MANIFEST_DIR"), "/README.md")).unwrap();
+    let readme = fs::read_to_string(concat!(env!("CARGO_MANIFEST_DIR"), "/README.md")).unwrap();
     let mut pages = project_files("docs", ".md");
+    pages.extend(project_files("examples", "/README.md"));
     pages.push(("README.md".into(), readme));
     pages.iter().flat_map(|(name, text)| examples(name, text)).collect()
 }
 
 #[derive(Default)]
 pub struct Example {
+    /// The job of `examples/` that it starts from.
+    folder: Option<String>,
     files: Vec<(String, String)>,
     outputs: Vec<(String, String)>,
     /// Each command line, and what it prints.
     commands: Vec<(String, String)>,
+    /// Each file of the project that is quoted, and the quotation.
+    excerpts: Vec<(String, String)>,
 }
 
 /// The examples of one page, each named by the line of its heading.
@@ -55,7 +65,9 @@ fn examples(page: &str, text: &str) -> Vec<(String, Example)> {
             found.push((format!("{page}:{number} {line}"), Example::default()));
         }
     }
-    found.retain(|(_, example)| example.files.len() + example.outputs.len() + example.commands.len() > 0);
+    found.retain(|(_, example)| example.is_run() || !example.excerpts.is_empty());
+    let folder = page.strip_suffix("/README.md").filter(|folder| folder.starts_with("examples/"));
+    found.iter_mut().for_each(|(_, example)| example.folder = folder.map(str::to_owned));
     found
 }
 
@@ -66,6 +78,8 @@ impl Example {
             self.files.push((name.into(), body));
         } else if let Some(name) = mark("output=") {
             self.outputs.push((name.into(), body));
+        } else if let Some(path) = mark("from=") {
+            self.excerpts.push((path.into(), body));
         } else if info.trim() == "console" {
             for line in body.split_inclusive('\n') {
                 match line.strip_prefix("$ ") {
@@ -78,8 +92,23 @@ impl Example {
         }
     }
 
+    fn is_run(&self) -> bool {
+        self.files.len() + self.outputs.len() + self.commands.len() > 0
+    }
+
     fn problems(&self) -> Vec<String> {
+        let mut found = if self.is_run() { self.problems_of_run() } else { Vec::new() };
+        found.extend(self.excerpts.iter().filter_map(|(path, excerpt)| misquoted(path, excerpt)));
+        found
+    }
+
+    fn problems_of_run(&self) -> Vec<String> {
         let job = Job::new();
+        if let Some(folder) = &self.folder {
+            for (path, content) in project_files(folder, "") {
+                job.write(&path[folder.len() + 1..], content);
+            }
+        }
         for (name, content) in &self.files {
             job.write(name, content);
         }
@@ -105,12 +134,25 @@ impl Example {
     }
 }
 
+fn misquoted(path: &str, excerpt: &str) -> Option<String> {
+    let whole = fs::read_to_string(Path::new(env!("CARGO_MANIFEST_DIR")).join(path)).unwrap_or_default();
+    let [whole_lines, quoted_lines] = [whole.as_str(), excerpt].map(|text| {
+        let lines = text.lines().map(|line| line.split_once("# ").map_or(line, |(code, _)| code).trim());
+        Vec::from_iter(lines.filter(|line| !line.is_empty()))
+    });
+    let is_there = whole_lines.windows(quoted_lines.len()).any(|lines| lines == quoted_lines);
+    (!is_there).then(|| format!("{path} does not have these lines:\n{excerpt}"))
+}
+
 /// Runs one command line, which may begin with `NAME=value` words. Gives what is wrong, if anything is.
 fn run(job: &Job, line: &str, shown: &str) -> Option<String> {
     let words = words(line);
     let settings: Vec<_> = words.iter().map_while(|word| word.split_once('=')).collect();
     let outcome = match &words[settings.len()..] {
         [program, args @ ..] if program == "clinker" => Outcome::of(job.command(args).envs(settings)),
+        [program, from, to] if program == "cp" => {
+            return fs::copy(job.path(from), job.path(to)).err().map(|error| format!("`{line}`: {error}"));
+        }
         _ => return Some(format!("`{line}` is no clinker command; show it in an `sh` block")),
     };
     if outcome.panicked() || outcome.exit.is_none() {

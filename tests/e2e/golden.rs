@@ -36,6 +36,11 @@ fn example(name: &str) -> (Job, &'static str, BTreeMap<String, String>) {
     (job, file, expected)
 }
 
+/// Runs with the secret that `event-lake` needs.
+fn run_with_secret(job: &Job, args: &[&str]) -> Outcome {
+    Outcome::of(job.command(args).env("VISITOR_KEY", "example"))
+}
+
 fn problems(job: &Job, outcome: Outcome, expected: &BTreeMap<String, String>) -> Vec<String> {
     let mut written = job.files();
     written.insert("stdout".to_owned(), outcome.stdout.into_bytes());
@@ -55,8 +60,9 @@ fn examples_write_what_is_expected() {
     check_all(&names, |name| {
         let (job, file, expected) = example(name);
         let flags = fs::read_to_string(job.path("flags")).unwrap_or_default();
-        let run =
-            |arguments: &[&str]| job.run(&[arguments, &Vec::from_iter(flags.split_whitespace())].concat());
+        let run = |arguments: &[&str]| {
+            run_with_secret(&job, &[arguments, &Vec::from_iter(flags.split_whitespace())].concat())
+        };
         let mut found = problems(&job, run(&["run", file]), &expected);
         let golden = format!("{}/tests/golden/v{FORMAT_VERSION}/{name}.bin", env!("CARGO_MANIFEST_DIR"));
         if std::env::var_os("UPDATE").is_some() {
@@ -86,6 +92,6 @@ fn the_plans_of_every_release_still_run() {
     check_all(&plans, |plan| {
         let (job, file, expected) = example(plan.file_stem().unwrap().to_str().unwrap());
         fs::remove_file(job.path(file)).unwrap();
-        problems(&job, job.run(&["exec", plan.to_str().unwrap()]), &expected)
+        problems(&job, run_with_secret(&job, &["exec", plan.to_str().unwrap()]), &expected)
     });
 }
