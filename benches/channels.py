@@ -6,6 +6,7 @@ fourth bypasses a step, and every third is in a group that adds a node. It fails
 """
 
 import argparse
+import os
 import statistics
 import subprocess
 import sys
@@ -81,15 +82,17 @@ overrides:
     return {f"channel/t{tenant}/channel.cfg.yaml": manifest, f"channel/t{tenant}/chain.yaml": target}
 
 
-def seconds(clinker: Path, folder: Path, files: list[str]) -> float:
-    """The median time of one process for each of `files`."""
-    times = []
+def seconds(clinker: Path, folder: Path, files: list[str]) -> tuple[float, float]:
+    """The median elapsed time, and the mean processor time, of one process for each of `files`."""
+    times, before = [], os.times()
     for _ in range(ROUNDS):
         start = time.perf_counter()
         for file in files:
             subprocess.run([clinker, "check", "--deny-warnings", file], cwd=folder, check=True)
         times.append(time.perf_counter() - start)
-    return statistics.median(times)
+    after = os.times()
+    used = after.children_user + after.children_system - before.children_user - before.children_system
+    return statistics.median(times), used / ROUNDS
 
 
 def main() -> None:
@@ -107,10 +110,10 @@ def main() -> None:
             (folder / path).write_text(text)
         together = seconds(clinker, folder / "shared", ["pipeline.yaml"])
         apart = seconds(clinker, folder / "separate", [f"t{tenant}.yaml" for tenant in range(CHANNELS)])
-    print(f"{CHANNELS} channels in one check: {together * 1000:.0f} ms")
-    print(f"{CHANNELS} separate checks: {apart * 1000:.0f} ms")
-    print(f"ratio: {together / apart:.3f} (at most {LIMIT})")
-    sys.exit(together / apart > LIMIT)
+    for title, (elapsed, used) in [("channels in one check", together), ("separate checks", apart)]:
+        print(f"{CHANNELS} {title}: {elapsed * 1000:.0f} ms, and {used * 1000:.0f} ms of processor time")
+    print(f"ratio: {together[0] / apart[0]:.3f} (at most {LIMIT}), and {together[1] / apart[1]:.3f} of processor time")
+    sys.exit(together[0] / apart[0] > LIMIT)
 
 
 if __name__ == "__main__":

@@ -5,8 +5,8 @@ use clinker_plan::Name;
 
 use super::Locator;
 use crate::db::{self, Db, File, Unit};
-use crate::diagnostic::{Affected, Code, Diagnostic, FileSpan, Label, Loc, Owner};
-use crate::model::{Analysis, Edit, Effective, Graph, VertexKind};
+use crate::diagnostic::{Affected, Code, Diagnostic, FileSpan, Label, Loc};
+use crate::model::{Analysis, Edit, Effective, Graph, Origin, VertexKind};
 
 /// Completes the diagnostics of `analysis`, which is that of `unit`. `base` is the analysis without its overlays.
 pub fn attribute(db: &dyn Db, unit: Unit, base: &Analysis, analysis: &mut Analysis) {
@@ -37,17 +37,27 @@ pub fn attribute(db: &dyn Db, unit: Unit, base: &Analysis, analysis: &mut Analys
             return true;
         }
         if !of_overlays.iter().any(is_at) {
-            let may_follow = !is_in_overlay(&at) || trail.lost_names.iter().any(|name| name == written(&at));
+            let (is_own, edit) = (is_in_overlay(&at), cause(found, effective, &base.graph));
+            let is_lost = |name: &str| trail.lost_names.iter().any(|lost| lost == name);
+            let may_follow = is_lost(written(&at))
+                || !(is_own || edit.is_some_and(|edit| edit.names.iter().any(|name| name == written(&at))));
             if is_partial && may_follow && found.expected.is_none() {
                 return false;
             }
-            if !is_in_overlay(&at) {
-                for (cause, text) in causes(db, found, effective, &base.graph) {
-                    let cause = locator
-                        .locate(None, &cause)
-                        .filter(|cause| found.labels.iter().all(|label| label.at != *cause));
-                    found.labels.extend(cause.map(|at| Label { at, text: text.to_owned() }));
-                }
+            let causes = match edit {
+                _ if is_own => Vec::new(),
+                Some(edit) => vec![(edit.at.clone(), "because of this edit")],
+                None => effective
+                    .layers
+                    .iter()
+                    .filter_map(|layer| Some((header(db, layer.file)?, "with this overlay")))
+                    .collect(),
+            };
+            for (cause, text) in causes {
+                let cause = locator
+                    .locate(None, &cause)
+                    .filter(|cause| found.labels.iter().all(|label| label.at != *cause));
+                found.labels.extend(cause.map(|at| Label { at, text: text.to_owned() }));
             }
         }
         // An edit of the base would be wrong for every other channel.
@@ -67,38 +77,36 @@ fn written(at: &FileSpan) -> &str {
     at.file.text.get(at.span.range()).unwrap_or_default().trim_matches(['`', '"', '\''])
 }
 
-/// The edit that brings `found` about, or else the header of each overlay.
-fn causes(db: &dyn Db, found: &Diagnostic, effective: &Effective, base: &Graph) -> Vec<(Loc, &'static str)> {
-    let (edits, quoted) =
-        (&effective.trail.edits, Vec::from_iter(found.message.split('`').skip(1).step_by(2)));
+/// The edit that brings `found` about, if just one fits.
+fn cause<'e>(found: &Diagnostic, effective: &'e Effective, base: &Graph) -> Option<&'e Edit> {
     let changes = |edit: &Edit, names: &[&str]| edit.names.iter().any(|name| names.contains(&&**name));
     let gave = |edit: &Edit, names: &[&str]| {
         edit.names.iter().flat_map(|node| emitted_by(base, node)).any(|column| names.contains(&&**column))
     };
-    let pointed_at = [written(&found.labels[0].at)];
+    let text = written(&found.labels[0].at);
+    let words = text.split(|character: char| !character.is_alphanumeric() && character != '_');
+    let (pointed_at, quoted) =
+        (Vec::from_iter(words.chain([text])), Vec::from_iter(found.message.split('`').skip(1).step_by(2)));
     // From the surest sign to the weakest.
     let signs: [&dyn Fn(&Edit) -> bool; 5] = [
         &|edit| changes(edit, &pointed_at),
         &|edit| gave(edit, &pointed_at),
         &|edit| changes(edit, &quoted),
         &|edit| gave(edit, &quoted),
-        &|_| effective.trail.values.is_empty(),
+        &|_| effective.trail.values.iter().all(|value| !value.subject.starts_with("vars")),
     ];
-    let mut suspects = signs.iter().map(|sign| Vec::from_iter(edits.iter().filter(|edit| sign(edit))));
-    if let Some([edit]) = suspects.find(|edits| !edits.is_empty()).as_deref() {
-        return vec![(edit.at.clone(), "because of this edit")];
-    }
-    let header = |file: File| {
-        let items = &db::tree(db, file).items;
-        let is_header = |&(key, _): &(usize, usize)| matches!(&items[key], Item::Scalar(key) if matches!(&*key.text, "channel" | "group"));
-        let is_map = matches!(items.first()?, Item::Map(_));
-        let (key, _) = is_map.then(|| yaml::entries(items, 0).find(is_header))??;
-        Some((
-            Loc::Item { owner: Owner::File(file.path(db).into()), item: key as u32, inner: None },
-            "with this overlay",
-        ))
-    };
-    effective.layers.iter().filter_map(|layer| header(layer.file)).collect()
+    let mut suspects =
+        signs.iter().map(|sign| Vec::from_iter(effective.trail.edits.iter().filter(|edit| sign(edit))));
+    if let [edit] = suspects.find(|edits| !edits.is_empty())?[..] { Some(edit) } else { None }
+}
+
+/// The key with which the overlay `file` says where it applies.
+fn header(db: &dyn Db, file: File) -> Option<Loc> {
+    let items = &db::tree(db, file).items;
+    let is_header = |&(key, _): &(usize, usize)| matches!(&items[key], Item::Scalar(key) if matches!(&*key.text, "channel" | "group"));
+    let (key, _) =
+        matches!(items.first()?, Item::Map(_)).then(|| yaml::entries(items, 0).find(is_header))??;
+    Some(Origin { file, item: key as u32 }.loc(db))
 }
 
 /// The columns that the top-level node `name` emits in `graph`, by itself or in its body.

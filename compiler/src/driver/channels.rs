@@ -14,11 +14,7 @@ use crate::{overlay, pipeline};
 /// those derives.
 pub fn combinations(db: &dyn Db, unit: Unit) -> Vec<Unit> {
     let (base, real) = (unit.base(db), unit.disk(db).resolve(db, unit.file(db).path(db)));
-    let channels = overlay::channels(db, base).filter(|channel| channel.target(&real).is_some());
-    let mut units = Vec::from_iter(channels.map(|channel| {
-        let no_auto_groups = base.options(db).selection.no_auto_groups;
-        db.with_overlays(base, &Selection { no_auto_groups, ..Selection::of_channel(&channel.id) })
-    }));
+    let mut units = under_each_channel(db, unit);
     let is_derived = |file| {
         units.iter().any(|&unit| analyse(db, unit).graph.layers().iter().any(|layer| layer.file == file))
     };
@@ -29,6 +25,18 @@ pub fn combinations(db: &dyn Db, unit: Unit) -> Vec<Unit> {
     let alone = Vec::from_iter(groups.filter(|group| !is_derived(group.file)));
     units.extend(alone.into_iter().map(|group| db.with_overlays(base, &Selection::of_group(&group.name))));
     units
+}
+
+/// The pipeline of `unit` under each channel that targets it.
+pub fn under_each_channel(db: &dyn Db, unit: Unit) -> Vec<Unit> {
+    let (base, real) = (unit.base(db), unit.disk(db).resolve(db, unit.file(db).path(db)));
+    let no_auto_groups = base.options(db).selection.no_auto_groups;
+    let channels = overlay::channels(db, base).filter(|channel| channel.target(&real).is_some());
+    channels
+        .map(|channel| {
+            db.with_overlays(base, &Selection { no_auto_groups, ..Selection::of_channel(&channel.id) })
+        })
+        .collect()
 }
 
 /// The mistakes in the catalogue and in the headers of the overlays. Of the channels', unless `all` are wanted, only

@@ -133,19 +133,10 @@ pub(crate) fn is_yaml(path: &Path) -> bool {
 /// Checks `pipelines` in parallel, each under all its channels, and returns the results in their order. A module or a composition among them is
 /// checked alone, unless a pipeline among them uses it, as is an overlay. A test file must be one that has nothing to test.
 pub fn check(pipelines: &[PathBuf], configure: &Configure) -> Vec<CheckedPipeline> {
-    let (next, results) = (AtomicUsize::new(0), Vec::from_iter(pipelines.iter().map(|_| OnceLock::new())));
-    let work = || {
-        let claim = || Some(next.fetch_add(1, Ordering::Relaxed)).filter(|&index| index < pipelines.len());
-        while let Some(index) = claim() {
-            results[index].get_or_init(|| check_one(&pipelines[index], configure));
-        }
-    };
-    thread::scope(|scope| {
-        for _ in 1..thread::available_parallelism().map_or(1, usize::from).min(pipelines.len()) {
-            // With no further thread, this one does all the work.
-            thread::Builder::new().stack_size(STACK_BYTES).spawn_scoped(scope, work).ok();
-        }
-        work();
+    let results = Vec::from_iter(pipelines.iter().map(|_| OnceLock::new()));
+    let cores = thread::available_parallelism().map_or(1, usize::from);
+    in_parallel(cores, pipelines.len(), &(), |(), index| {
+        results[index].get_or_init(|| check_one(&pipelines[index], configure, cores / pipelines.len()));
     });
     let mut checked: Vec<_> = results.into_iter().filter_map(OnceLock::into_inner).collect();
     let is_part = |each: &CheckedPipeline| is_module(&each.path) || is_composition(&each.path);
@@ -157,7 +148,26 @@ pub fn check(pipelines: &[PathBuf], configure: &Configure) -> Vec<CheckedPipelin
     checked
 }
 
-fn check_one(path: &Path, configure: &Configure) -> CheckedPipeline {
+/// Does `work` for each index below `count`, on up to `threads` threads. Each further thread has a copy of `state`.
+fn in_parallel<S: Clone + Send>(threads: usize, count: usize, state: &S, work: impl Fn(&S, usize) + Sync) {
+    let next = AtomicUsize::new(0);
+    let work = &|state: &S| {
+        let claim = || Some(next.fetch_add(1, Ordering::Relaxed)).filter(|&index| index < count);
+        while let Some(index) = claim() {
+            work(state, index);
+        }
+    };
+    thread::scope(|scope| {
+        for state in (1..threads.min(count)).map(|_| state.clone()) {
+            // With no further thread, this one does all the work.
+            thread::Builder::new().stack_size(STACK_BYTES).spawn_scoped(scope, move || work(&state)).ok();
+        }
+        work(state);
+    });
+}
+
+/// `threads` may share the pipeline's channels.
+fn check_one(path: &Path, configure: &Configure, threads: usize) -> CheckedPipeline {
     let (database, mut units) = (Database::default(), Vec::new());
     let overlay = is_named_as_overlay(path).then(|| database.unit(path, options_of_overlay(path, configure)));
     let diagnostics =
@@ -167,7 +177,7 @@ fn check_one(path: &Path, configure: &Configure) -> CheckedPipeline {
             vec![database.untestable(path)]
         } else {
             units.push(database.unit_of_any(path, configure(path), &[]));
-            with_all_channels(&database, &mut units)
+            with_all_channels(&database, &mut units, threads)
         };
     let lacks_a_file = diagnostics.iter().any(|found| found.code == Code::E865)
         || units.iter().any(|&unit| lacks_a_file(&database, unit));
@@ -178,13 +188,15 @@ fn check_one(path: &Path, configure: &Configure) -> CheckedPipeline {
 
 /// The diagnostics of the one unit in `units`. Unless its options select overlays, those of its tests and of each
 /// combination of overlays follow, and the units of those are added.
-fn with_all_channels(database: &Database, units: &mut Vec<Unit>) -> Vec<Diagnostic> {
+fn with_all_channels(database: &Database, units: &mut Vec<Unit>, threads: usize) -> Vec<Diagnostic> {
     let (unit, options) = (units[0], units[0].options(database));
     if !options.selection.is_empty() {
         return database.diagnostics(unit).to_vec();
     }
     let mut diagnostics = database.diagnostics_with_tests(unit);
     if options.alone.is_none() && !db::is_seatunnel(database, unit) {
+        let own = channels::under_each_channel(database, unit);
+        in_parallel(threads, own.len(), database, |database, index| _ = analyse(database, own[index]));
         diagnostics.extend(channels::workspace_diagnostics(database, unit, false));
         units.extend(channels::combinations(database, unit));
         diagnostics.extend(units[1..].iter().flat_map(|&unit| database.diagnostics(unit)).cloned());

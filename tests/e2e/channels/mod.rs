@@ -56,6 +56,30 @@ fn a_mistake_that_channels_share_is_reported_once_in_both_files() {
 }
 
 #[test]
+fn a_changed_type_is_blamed_and_a_failed_edit_hides_only_what_may_follow() {
+    let job = workspace(&["a"]);
+    let causes =
+        |edits: &str| {
+            job.write(
+                "channel/a/base.yaml",
+                format!("channel: {{ target: ../../base.yaml }}\noverrides:\n{edits}"),
+            );
+            let found = diagnostics(&job, &["check", "base.yaml"]);
+            let line = |found: &Value| {
+                found["related"].as_array().unwrap().last().map(|cause| cause["line"].to_string())
+            };
+            Vec::from_iter(found.iter().map(|found| {
+                format!("{} {}", found["code"].as_str().unwrap(), line(found).unwrap_or_default())
+            }))
+        };
+    let path = "- { op: set, target: out, field: config.path, value: a.csv }\n";
+    let edit = |edit: &str| format!("- {{ op: patch_schema, target: rows, schema: {{ n: {edit} }} }}\n");
+    assert_eq!(causes(&(path.to_owned() + &edit("{ type: string }"))), ["E200 4"]);
+    assert_eq!(causes(&(edit("remove") + &path.replace("out", "nope"))), ["E203 3", "E114 "]);
+    assert_eq!(causes(&(edit("remove") + &edit("{ add: { tpye: int } }"))), ["E502 "]);
+}
+
+#[test]
 fn a_mistake_of_the_base_names_no_channel() {
     let job = workspace(&["a", "b"]);
     job.write("base.yaml", BASE.replace("n * 2", "nope"));
