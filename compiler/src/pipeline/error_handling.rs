@@ -2,13 +2,14 @@
 
 use std::num::NonZeroU64;
 
-use clinker_plan::NodeId;
+use clinker_plan::deferred::Piece;
 use clinker_plan::errors::{Ceiling, DeadLetters, ErrorHandling, RejectFile, SourceDeadLetters, Strategy};
+use clinker_plan::{Deferred, NodeId};
 
 use super::builder::GraphBuilder;
 use crate::config::{Key, Setting, Shape, keys};
 use crate::diagnostic::Code;
-use crate::model::{Meaning, Report, VertexKind};
+use crate::model::{Graph, Meaning, Report, VertexKind};
 use crate::nodes::{creation, parameters, remote};
 
 keys! { pub ERROR_HANDLING:
@@ -62,18 +63,22 @@ pub fn lower(block: Setting<'_>, builder: &GraphBuilder<'_>, report: &mut Report
     let per_source = dlq.get(DEAD_LETTERS::per_source).pairs().filter_map(|(name, own)| {
         let ceiling = ceiling(own, min_records, report);
         let source = source(name, DEAD_LETTERS::per_source, builder, report)?;
-        Some(SourceDeadLetters { source, path: parameters::path(own.get(PER_SOURCE::path), report), ceiling })
+        Some(SourceDeadLetters {
+            source,
+            path: lower_path(own.get(PER_SOURCE::path), builder, report),
+            ceiling,
+        })
     });
     let per_source = per_source.collect();
     let rejects = dlq.get(DEAD_LETTERS::rejects).pairs().filter_map(|(name, path)| {
         let (source, path) =
-            (source(name, DEAD_LETTERS::rejects, builder, report), parameters::path(path, report));
+            (source(name, DEAD_LETTERS::rejects, builder, report), lower_path(path, builder, report));
         Some(RejectFile { source: source?, path: path? })
     });
     let dead_letters = DeadLetters {
         per_source,
         rejects: rejects.collect(),
-        path: parameters::path(dlq.get(DEAD_LETTERS::path), report),
+        path: lower_path(dlq.get(DEAD_LETTERS::path), builder, report),
         connection: remote::lower(dlq, paths(block).map(|(_, path)| path), report),
         creation: creation::lower(dlq, false, report),
         include_reason: dlq.get(DEAD_LETTERS::include_reason).flag(),
@@ -106,6 +111,44 @@ pub fn paths(block: Setting<'_>) -> impl Iterator<Item = (String, Setting<'_>)> 
         .into_iter()
         .chain(per_source)
         .chain(rejects)
+}
+
+fn lower_path(setting: Setting<'_>, builder: &GraphBuilder<'_>, report: &mut Report) -> Option<Deferred> {
+    parameters::path(setting, report).map(|path| with_channel(path, &builder.graph))
+}
+
+/// Fills in `{channel}` and `{channel:BEFORE:AFTER}`, as in a sink's path. No overlay can edit this block, so the token
+/// is what keeps the tenants' files apart.
+pub fn with_channel(path: Deferred, graph: &Graph) -> Deferred {
+    let id = graph.effective.as_ref().and_then(|effective| effective.overlays.channel.as_deref());
+    let fill = |piece: Piece| match piece {
+        Piece::Text(text) => Piece::Text(fill_channel(&text, id)),
+        other => other,
+    };
+    Deferred(path.0.into_iter().map(fill).collect())
+}
+
+fn fill_channel(mut text: &str, id: Option<&str>) -> String {
+    const OPENING: &str = "{channel";
+    let mut filled = String::new();
+    while let Some((start, rest)) = text.split_once(OPENING) {
+        filled.push_str(start);
+        let token = rest.split_once('}').and_then(|(inside, end)| match inside {
+            "" => Some((("", ""), end)),
+            _ => Some((inside.strip_prefix(':')?.split_once(':')?, end)),
+        });
+        text = match token {
+            Some(((before, after), end)) => {
+                filled.extend(id.map(|id| format!("{before}{id}{after}")));
+                end
+            }
+            None => {
+                filled.push_str(OPENING);
+                rest
+            }
+        };
+    }
+    filled + text
 }
 
 fn ceiling(block: Setting<'_>, min_records: u64, report: &mut Report) -> Option<Ceiling> {

@@ -80,7 +80,8 @@ pub fn check(db: &dyn Db, unit: Unit, root: Setting<'_>, graph: &Graph, report: 
         }
     }
     for (owner, setting) in error_handling::paths(root.get(ROOT::error_handling)) {
-        let (path, at) = (setting.deferred().and_then(|path| path.literal()), setting.loc());
+        let path = setting.deferred().and_then(|path| error_handling::with_channel(path, graph).literal());
+        let at = setting.loc();
         let path = path.filter(|path| is_confined(&owner, path, &options.output_base, &at));
         outputs.extend(path.map(|path| OutputFile {
             owner,
