@@ -19,7 +19,12 @@ pub fn diff(args: &Diff) -> Result<Status> {
     let changes = match (&args.against, &args.paths[..]) {
         (Some(name), []) => against(name, &[".".into()], args)?,
         (Some(name), paths) => against(name, paths, args)?,
-        (None, [old, new]) => compare(Some(&side(old, args)?), Some(&side(new, args)?)),
+        (None, [old, new]) => {
+            if is_plan(old) && is_plan(new) {
+                crate::compile::refuse_overlays(new, &args.rules)?;
+            }
+            compare(Some(&side(old, args)?), Some(&side(new, args)?))
+        }
         (None, _) => {
             let help = "write `clinker diff OLD NEW`, or `clinker diff --against REF [PATH...]`";
             return Err(RunError::config("`diff` takes two pipelines or plans").help(help));
