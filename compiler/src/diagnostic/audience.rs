@@ -66,7 +66,7 @@ fn suffix(audience: &[Affected]) -> String {
         match names.len() {
             0 => None,
             1 => Some(format!("{kind} {shown}")),
-            ..=MAX_NAMED => Some(format!("{kind}s {shown}")),
+            2..=MAX_NAMED => Some(format!("{kind}s {shown}")),
             count => Some(format!("{kind}s {shown} and {} more", count - MAX_NAMED)),
         }
     });

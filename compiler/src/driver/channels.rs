@@ -42,7 +42,8 @@ pub fn under_each_channel(db: &dyn Db, unit: Unit) -> Vec<Unit> {
 /// The mistakes in the catalogue and in the headers of the overlays. Of the channels', unless `all` are wanted, only
 /// those that may hide which pipelines they are for.
 pub fn workspace_diagnostics(db: &dyn Db, unit: Unit, all: bool) -> Vec<Diagnostic> {
-    let channels = overlay::channels(db, unit).filter(|channel| all || channel.may_target_more);
+    let channels = overlay::channels(db, unit)
+        .filter(|channel| all || channel.may_target_more || channel.targets.is_empty());
     let headers = channels.map(|channel| &channel.report).chain([&overlay::groups(db, unit).report]);
     let found =
         overlay::catalog(db, unit).diagnostics.iter().chain(headers.flat_map(|report| &report.diagnostics));

@@ -9,6 +9,7 @@ mod locate;
 pub mod outputs;
 mod parquet;
 mod sections;
+pub mod shared_outputs;
 mod single;
 
 use std::path::{Path, PathBuf};

@@ -4,7 +4,7 @@ use std::path::Path;
 
 use clinker_plan::{Name, Value};
 
-use super::file::{FileKind, MANIFEST_NAME, Overlay, start_of};
+use super::file::{FileKind, MANIFEST_NAME, Overlay, misnamed, start_of};
 use super::keys::{CHANNEL_HEADER, MANIFEST, TARGET, TARGET_HEADER};
 use super::workspace::{Listed, catalog, malformed, unlistable};
 use crate::config::Setting;
@@ -184,6 +184,10 @@ fn channel(db: &dyn Db, unit: Unit, index: usize) -> Channel {
             false => channel.target_files.push(db.file(file)),
         }
     }
+    channel
+        .report
+        .diagnostics
+        .extend(files.iter().flatten().filter_map(|path| misnamed(db, unit, path, "channel")));
     let Some(manifest) = channel.manifest else {
         let message = format!(
             "the channel `{id}` has no manifest: there is no `{}`",

@@ -153,6 +153,25 @@ fn findings(db: &dyn Db, unit: Unit, file: File, kind: FileKind) -> Findings {
     Findings { is_readable: true, header, body }
 }
 
+/// A warning if the file at `path` would be an overlay, with the header `key`, but for its ending.
+pub fn misnamed(db: &dyn Db, unit: Unit, path: &Path, key: &str) -> Option<Diagnostic<Loc>> {
+    let is_inside = || unit.disk(db).resolve(db, path).starts_with(&catalog(db, unit).real_root);
+    let file = (path.extension()? == "yml" && is_inside()).then(|| db.file(path))?;
+    db::text(db, file)
+        .source
+        .text
+        .lines()
+        .any(|line| line.strip_prefix(key).is_some_and(|rest| rest.starts_with(':')))
+        .then(|| {
+            Diagnostic::new(
+                Code::W122,
+                start_of(db, file),
+                "this file is not applied, as its name ends in `.yml`",
+            )
+            .help("rename it, so that it ends in `.yaml`")
+        })
+}
+
 /// Whether `at` lies in `setting`, or at its key.
 pub fn holds(setting: Setting<'_>, at: &Loc) -> bool {
     let Loc::Item { owner, item, .. } = at else { return false };

@@ -2,7 +2,7 @@
 
 use std::path::Path;
 
-use super::file::{FileKind, GROUP_ENDING, Overlay};
+use super::file::{FileKind, GROUP_ENDING, Overlay, misnamed};
 use super::keys::{GROUP, GROUP_HEADER, GROUP_TARGETS};
 use super::workspace::{Listed, catalog, unlistable};
 use crate::db::{Db, File, Unit};
@@ -57,6 +57,11 @@ pub fn groups(db: &dyn Db, unit: Unit) -> Groups {
             None => groups.all.push(group),
         }
     }
+    let near = files
+        .iter()
+        .flatten()
+        .filter(|path| path.with_extension("yaml").to_string_lossy().ends_with(GROUP_ENDING));
+    groups.report.diagnostics.extend(near.filter_map(|path| misnamed(db, unit, path, "group")));
     groups.all.sort_by(|one, other| (one.priority, &one.name).cmp(&(other.priority, &other.name)));
     groups
 }

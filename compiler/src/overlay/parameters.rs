@@ -10,8 +10,8 @@ use super::precedence::{Entry, Lock, choose};
 use super::wiring::node_of;
 use crate::composition::{SIGNATURE, parameters, resources};
 use crate::config::{Key, Setting};
-use crate::diagnostic::{Code, listed};
-use crate::model::Report;
+use crate::diagnostic::{Code, Diagnostic, listed};
+use crate::model::{Origin, Report};
 use crate::nodes::call;
 
 /// A parameter or a resource slot of one call.
@@ -44,7 +44,17 @@ pub fn apply(draft: &mut Draft<'_, '_>, overlays: &[Overlay<'_>]) {
             found.prefix_messages(|| format!("composition `{}`", socket.call.path));
             draft.report.diagnostics.extend(found.diagnostics);
         }
-        winner.inspect(|&winner| give(draft, socket, call::NODE_KEYS::config, winner));
+        if let Some(winner) = winner {
+            let old = give(draft, socket, call::NODE_KEYS::config, winner);
+            let is_higher =
+                |old: &Origin| overlays[winner.layer + 1..].iter().any(|overlay| overlay.file == old.file);
+            if let Some(old) = old.filter(|old| winner.lock.is_some() && is_higher(old)) {
+                let message =
+                    format!("this value of `{}` is ignored, as a lower layer has fixed it", socket.path);
+                let diagnostic = Diagnostic::new(Code::W120, old.loc(draft.db), message);
+                draft.report.add(diagnostic.label(winner.key.loc(), "fixed here").help("remove it"));
+            }
+        }
     }
     let declared = sockets(calls.iter().filter(|call| call.in_body.is_none()), SIGNATURE::resources_schema);
     for (socket, entries) in by_socket(draft, &calls, &declared, bindings, VALUES::resources) {
@@ -58,7 +68,7 @@ pub fn apply(draft: &mut Draft<'_, '_>, overlays: &[Overlay<'_>]) {
             draft.report.diagnostics.extend(found.diagnostics);
             draft.report.variables.extend(found.variables);
         }
-        winner.inspect(|&winner| give(draft, socket, call::NODE_KEYS::resources, winner));
+        winner.inspect(|&winner| _ = give(draft, socket, call::NODE_KEYS::resources, winner));
     }
 }
 
@@ -151,18 +161,18 @@ fn by_socket<'c, 's>(
     sorted.into_iter().map(|(index, entries)| (&sockets[index], entries)).collect()
 }
 
-/// Writes the value of `entry` into the map `section` of the socket's call.
-fn give(draft: &mut Draft<'_, '_>, socket: &Socket<'_>, section: Key, entry: Entry<'_>) {
+/// Writes the value of `entry` into the map `section` of the socket's call. Returns where the value that it
+/// replaces is written.
+fn give(draft: &mut Draft<'_, '_>, socket: &Socket<'_>, section: Key, entry: Entry<'_>) -> Option<Origin> {
     let (name, path) = (socket.key.raw_text().unwrap_or_default(), &socket.call.path);
     let (empty, value) = (draft.map(entry.key), draft.copy(entry.value));
-    let tree = match socket.call.in_body.map(|node| draft.copy_verbatim(node)) {
+    let mut tree = match socket.call.in_body.map(|node| draft.copy_verbatim(node)) {
         Some(node) => Some(draft.body_nodes.entry(path.clone()).or_insert(node)),
         None => draft.nodes.iter_mut().find(|node| node.name == *path).map(|node| &mut node.tree),
     };
-    if let Some(tree) = tree
-        && let Some(map) = tree.open(0, section.name, empty)
-    {
-        tree.set(map, name, value);
-    }
+    let (map, tree) = (tree.as_mut()?.open(0, section.name, empty)?, tree?);
+    let old = tree.get(map, name).map(|old| tree.origins[old]);
+    tree.set(map, name, value);
     draft.note_edit(entry.key.loc(), [name, path]);
+    old
 }

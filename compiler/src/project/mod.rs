@@ -22,7 +22,7 @@ pub(crate) use self::overlays::options_of_overlay;
 pub use self::recognise::{is_job_text, is_module_text, is_pipeline};
 use crate::db::{self, Database, Db, Options, Tree, Unit, is_composition, is_job, is_module};
 use crate::diagnostic::{Code, Diagnostic};
-use crate::driver::{analyse, channels};
+use crate::driver::{analyse, channels, shared_outputs};
 use crate::model::VertexKind;
 use crate::overlay;
 pub use crate::overlay::is_named_as_overlay;
@@ -88,6 +88,12 @@ pub fn fits_selection(path: &Path, options: Options, tree: Option<Arc<dyn Tree>>
         let database = Database::reading(tree);
         !is_module(path) && !is_composition(path) && database.fits_selection(database.unit(path, options))
     }
+}
+
+/// Whether a channel targets the pipeline at `path`.
+pub fn has_channels(path: &Path, options: Options) -> bool {
+    let database = Database::default();
+    !is_job(path) && !channels::under_each_channel(&database, database.unit(path, options)).is_empty()
 }
 
 /// Whether `tree` has a pipeline at `path`.
@@ -200,6 +206,7 @@ fn with_all_channels(database: &Database, units: &mut Vec<Unit>, threads: usize)
         diagnostics.extend(channels::workspace_diagnostics(database, unit, false));
         units.extend(channels::combinations(database, unit));
         diagnostics.extend(units[1..].iter().flat_map(|&unit| database.diagnostics(unit)).cloned());
+        diagnostics.extend(shared_outputs::warnings(database, &own));
     }
     Diagnostic::merged(&diagnostics)
 }

@@ -17,7 +17,7 @@ pub fn test(args: &Test) -> Result<Status> {
     };
     let mut files = testing::find(&args.paths)?;
     if args.paths.iter().any(|path| path.is_dir()) {
-        check::keep_selected(&mut files, |file| tested_by(file), &options.configure);
+        check::keep_selected(&mut files, tested_by, &options.configure);
     }
     let report = testing::run(&files, &options)?;
     output::diagnostics(&report.diagnostics);

@@ -143,6 +143,28 @@ fn each_channel_has_a_state_of_its_own() {
 }
 
 #[test]
+fn a_refresh_does_not_empty_a_table_that_another_channel_has_loaded() {
+    let job = workspace(&["a", "b", "c"]);
+    let sink = "type: database, url: 'sqlite:all.db', table: shared";
+    let base = BASE.replace("path: in.csv", "path: in.csv, incremental: true");
+    job.write("base.yaml", base.replace("type: csv, path: out.csv, write_meta: true", sink));
+    let own = "overrides: [{ op: set, target: out, field: config.table, value: own }]";
+    job.write("channel/c/base.yaml", format!("channel: {{ target: ../../base.yaml }}\n{own}"));
+    let run = |id: &str, flags: &[&str]| job.run(&[&["run", "base.yaml", "--channel", id], flags].concat());
+    assert_eq!(["a", "b", "c"].map(|id| run(id, &[]).exit), [Some(0); 3]);
+    let refused = run("a", &["--full-refresh"]);
+    assert!(refused.stderr.contains("E409") && refused.stderr.contains("`sums.b`"), "{}", refused.stderr);
+    assert_eq!(run("c", &["--full-refresh"]).exit, Some(0));
+    job.run(&["state", "reset", "base.yaml", "--channel", "b"]);
+    assert_eq!(run("a", &["--full-refresh"]).exit, Some(0));
+    job.write(
+        "base.yaml",
+        BASE.replace("type: csv, path: out.csv, write_meta: true", &sink.replace("shared", "'t_{channel}'")),
+    );
+    assert!(run("a", &[]).stderr.contains("E752"));
+}
+
+#[test]
 fn a_diff_against_a_revision_reads_that_revisions_overlays() {
     let job = workspace(&["a"]);
     let extra = "overrides: [{ op: set, target: twice, field: config.cxl, value: \"emit m = n * 2\\nemit extra = 1\" }]";

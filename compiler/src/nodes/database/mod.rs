@@ -41,6 +41,13 @@ fn subject(config: Setting<'_>, report: &mut Report) -> Option<Subject> {
 
 pub fn table_name(table: Setting<'_>, report: &mut Report) -> Option<Deferred> {
     let name = parameters::path(table.given()?, report)?;
+    if !table.is_in_job() && name.has_text("{channel}") {
+        let diagnostic =
+            table.diagnostic(Code::E752, "`{channel}` is for the path of a file, and not for a `table`");
+        report.add(
+            diagnostic.help("use `{vars.NAME}`, or set `config.table` in each target file").unless_stored(),
+        );
+    }
     let Some(text) = name.literal() else { return Some(name) };
     let refuse = |cause| {
         let diagnostic = table.diagnostic(Code::E752, format!("the table name `{text}` {cause}"));

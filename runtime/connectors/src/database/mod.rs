@@ -265,6 +265,14 @@ impl Database for Connection {
         self.command(Command::Prepare, 0)
     }
 
+    fn states(&mut self) -> Result<Vec<(String, Vec<u8>)>> {
+        let read = |session: &mut dyn Session, _: &dyn Fn(_) -> bool| {
+            state::all(session)
+                .map_err(|cause| RunError::io(format!("cannot read `_clinker_state`: {cause}")))
+        };
+        self.worker.submit(read).next()
+    }
+
     fn store_state(&mut self, bytes: Vec<u8>) -> Result<()> {
         self.command(Command::StoreState(bytes), 0)
     }

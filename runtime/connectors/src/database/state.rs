@@ -44,20 +44,7 @@ impl StateRows {
         }
         let (table_exists, name) =
             (session.definition(&table)?.is_some(), dialect::text_literal(engine, name));
-        let (mut bytes, mut parts) = (Vec::new(), 0);
-        if table_exists {
-            let sql = format!(
-                "SELECT content FROM {} WHERE name = {name} ORDER BY part",
-                dialect::table(engine, &table)
-            );
-            session.fetch(&sql, &mut |_, field| {
-                if let Field::Text(part) | Field::Binary(part) = field {
-                    bytes.extend_from_slice(part);
-                }
-                parts += 1;
-                true
-            })?;
-        }
+        let (bytes, parts) = if table_exists { content(session, &table, &name)? } else { (Vec::new(), 0) };
         Ok(Some((Self { table, table_exists, name, parts }, (parts > 0).then_some(bytes))))
     }
 
@@ -112,6 +99,41 @@ impl StateRows {
             session.execute(&format!("DELETE FROM {table} WHERE name = {name} AND part = {part}"))
         })
     }
+}
+
+/// The state whose `name` is this literal, and how many parts it has.
+fn content(session: &mut dyn Session, table: &TableName, name: &str) -> DbResult<(Vec<u8>, usize)> {
+    let sql = format!(
+        "SELECT content FROM {} WHERE name = {name} ORDER BY part",
+        dialect::table(session.engine(), table)
+    );
+    let (mut bytes, mut parts) = (Vec::new(), 0);
+    session.fetch(&sql, &mut |_, field| {
+        if let Field::Text(part) | Field::Binary(part) = field {
+            bytes.extend_from_slice(part);
+        }
+        parts += 1;
+        true
+    })?;
+    Ok((bytes, parts))
+}
+
+/// The name and the content of every state in the database.
+pub fn all(session: &mut dyn Session) -> DbResult<Vec<(String, Vec<u8>)>> {
+    let (engine, table, mut names) = (session.engine(), locate(session)?, Vec::new());
+    if session.definition(&table)?.is_some() {
+        let sql = format!("SELECT name FROM {} WHERE part = 0 ORDER BY name", dialect::table(engine, &table));
+        session.fetch(&sql, &mut |_, field| {
+            if let Field::Text(name) | Field::Binary(name) = field {
+                names.push(String::from_utf8_lossy(name).into_owned());
+            }
+            true
+        })?;
+    }
+    let read = |name: String| {
+        content(session, &table, &dialect::text_literal(engine, &name)).map(|(bytes, _)| (name, bytes))
+    };
+    names.into_iter().map(read).collect()
 }
 
 fn locate(session: &mut dyn Session) -> DbResult<TableName> {

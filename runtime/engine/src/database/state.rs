@@ -49,6 +49,11 @@ impl Databases {
         Ok((bytes, place))
     }
 
+    /// All states of the database in which the run has just locked its own, if it has.
+    pub(crate) fn states(&self) -> Result<Vec<(String, Vec<u8>)>> {
+        lock(&self.locked).as_mut().map_or(Ok(Vec::new()), |database| database.states())
+    }
+
     /// Adds the state to the transaction of the database that holds it, which has been prepared.
     pub(crate) fn store_state(&self, bytes: Vec<u8>) -> Result<()> {
         self.written

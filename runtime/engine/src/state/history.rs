@@ -7,10 +7,11 @@ use clinker_plan::sink::{Destination, PathToken, Sink};
 use clinker_plan::{Name, Node, NodeId, NodeKind, Plan};
 use foldhash::HashSet;
 
-use super::document::{Document, Note};
+use super::document::{Document, Note, State};
 use super::files::{NewFile, first_of, shown};
 use super::storage::Storage;
 use crate::context::Context;
+use crate::database::{Databases, table_name};
 use crate::publish::{self, Ledger};
 
 /// The note that a dead attempt at increment `number` left, or else an empty one. One that is spent is removed.
@@ -55,6 +56,35 @@ pub fn fed_sinks(plan: &Plan) -> impl Iterator<Item = (&Node, &Sink)> {
         NodeKind::Sink(sink) if plan.is_fed(node) => Some((node, &**sink)),
         _ => None,
     })
+}
+
+/// The names of the tables that the fed sinks write.
+pub fn fed_tables(context: &Context<'_>) -> Result<Vec<String>> {
+    let tables = fed_sinks(context.plan).filter_map(|(node, sink)| Some((node, sink.database()?.table()?)));
+    let name = |(node, table): (&Node, _)| {
+        table_name(table, context.options, &context.arguments(), &format!("sink `{}`", node.name))
+            .map(|name| name.to_string())
+    };
+    tables.map(name).collect()
+}
+
+/// Refuses to empty a table that a channel with a state other than `own` has loaded, since that would not load it again.
+pub fn refuse_shared_tables(context: &Context<'_>, databases: &Databases, own: &str) -> Result<()> {
+    let tables = fed_tables(context)?;
+    for (name, bytes) in databases.states()?.into_iter().filter(|(name, _)| name != own) {
+        // A damaged state stops its own pipeline.
+        let Ok(other) = Document::State.decode::<State>(&bytes, &name) else { continue };
+        let has_loaded = other.sources.values().any(|source| !source.is_empty());
+        if let Some(table) = tables.iter().find(|table| has_loaded && other.tables.contains(table)) {
+            let message = format!(
+                "`--full-refresh` would empty the table `{table}`, which the state `{name}` has loaded too"
+            );
+            return Err(RunError::config(message)
+                .code("E409")
+                .help("run `clinker state reset` for each other channel first, so that it loads its rows again afterwards"));
+        }
+    }
+    Ok(())
 }
 
 /// The names of the fed sinks, and of those that share a workbook with one.

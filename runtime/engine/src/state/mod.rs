@@ -70,6 +70,12 @@ impl Increment {
         storage.refuse_stray_file()?;
         storage.match_sources(plan, &mut state)?;
         refuse_unmatched(&state, &options.reprocess)?;
+        if advances && options.full_refresh && !options.force {
+            history::refuse_shared_tables(context, databases, &storage.name)?;
+        }
+        if advances && storage.is_in_database && plan.overlays.channel.is_some() {
+            state.tables = history::fed_tables(context)?;
+        }
         let number = state.increment + 1;
         context.set_increment(number);
         let mut note = Note::default();

@@ -86,6 +86,12 @@ fn against(name: &str, paths: &[PathBuf], args: &Diff) -> Result<Vec<Change>> {
         let old = earlier.contains(path).then(compile).transpose()?;
         let new = present.contains(path).then(|| side(path, args)).transpose()?;
         changes.extend(compare(old.as_ref(), new.as_ref()));
+        if args.rules.selection().is_empty() && project::has_channels(path, options(path)) {
+            output::stderr(format_args!(
+                "note: only the base of `{}` is compared; `--channel ID` compares a channel\n",
+                path.display()
+            ));
+        }
     }
     Ok(changes)
 }

@@ -54,6 +54,9 @@ pub trait Database: Send {
     /// Waits for all rows, and checks the constraints that were put off until the commit.
     fn prepare(&mut self) -> Result<()>;
 
+    /// The name and the content of each state that the database holds.
+    fn states(&mut self) -> Result<Vec<(String, Vec<u8>)>>;
+
     /// Replaces, in the transaction, the state that this connection has locked.
     fn store_state(&mut self, bytes: Vec<u8>) -> Result<()>;
 
