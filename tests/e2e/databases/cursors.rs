@@ -128,3 +128,22 @@ nodes:
     );
     assert!(!db.job.path(".clinker").exists());
 }
+
+test_on_each!(a_refresh_sees_the_states_of_other_channels);
+fn a_refresh_sees_the_states_of_other_channels(db: &Db) {
+    let pipeline = "pipeline: { name: job }
+nodes:
+  - { type: source, name: rows, config: { type: csv, path: in.csv, incremental: true, schema: [{ name: id, type: int }] } }
+  - { type: sink, name: out, config: { type: database, url: \"${DB_URL}\", table: shared } }
+";
+    db.job.write("pipeline.yaml", pipeline).write("in.csv", "id\n1\n");
+    let run = |id: &str, flags: &[&str]| {
+        let manifest = format!("channel: {{ name: {id}, targets: [../../pipeline.yaml] }}");
+        db.job.write(&format!("channel/{id}/channel.cfg.yaml"), manifest);
+        Outcome::of(&mut db.command(&[&["run", "pipeline.yaml", "--channel", id], flags].concat()))
+    };
+    ends(run("a", &["--full-refresh"]), 0, &[]);
+    ends(run("b", &[]), 0, &[]);
+    ends(run("a", &["--full-refresh"]), 1, &["E409", "job.b"]);
+    assert_eq!(db.sql("select id from shared").len(), 2);
+}
