@@ -7,6 +7,7 @@ use clinker_columns::error::{Result, RunError};
 use clinker_engine::context::connectors::remote::StoreRequest;
 use russh::MethodKind;
 use russh::client::{AuthResult, Handle, Handler, KeyboardInteractiveAuthResponse as Reply};
+use russh::keys::agent::client::{AgentClient, AgentStream};
 use russh::keys::{self, HashAlg, PrivateKey, PrivateKeyWithHashAlg};
 
 const USUAL_KEYS: [&str; 3] = ["id_ed25519", "id_ecdsa", "id_rsa"];
@@ -17,7 +18,7 @@ const MAX_QUESTION_ROUNDS: usize = 4;
 /// A user and their credentials, which are tried in the order of the fields.
 pub struct Login {
     pub user: String,
-    /// The agent's socket.
+    /// The agent's socket, which on Windows is a named pipe.
     agent: Option<PathBuf>,
     keys: Vec<Arc<PrivateKey>>,
     password: Option<String>,
@@ -70,9 +71,8 @@ impl Login {
     /// The outer error is the connection's, and the inner one says that the server has accepted no credential.
     pub async fn perform<H: Handler>(&self, server: &mut Handle<H>) -> Result<Result<()>, russh::Error> {
         let mut offered = self.keys.len() + usize::from(self.password.is_some());
-        #[cfg(unix)]
         if let Some(socket) = &self.agent
-            && let Ok(mut agent) = keys::agent::client::AgentClient::connect_uds(socket).await
+            && let Ok(mut agent) = connect_agent(socket).await
         {
             for identity in agent.request_identities().await.unwrap_or_default() {
                 let key = identity.public_key().into_owned();
@@ -127,6 +127,13 @@ impl Login {
         }
         Ok(matches!(reply, Reply::Success))
     }
+}
+
+async fn connect_agent(socket: &Path) -> Result<AgentClient<impl AgentStream + Send + Unpin>, keys::Error> {
+    #[cfg(unix)]
+    return AgentClient::connect_uds(socket).await;
+    #[cfg(windows)]
+    return AgentClient::connect_named_pipe(socket).await;
 }
 
 /// The hash that an RSA key signs with. A server that does not say is taken to be of this decade.
