@@ -24,11 +24,15 @@ fn cases_pass_through_a_compiled_plan() {
     check_all(&cases, |case| case.problems(Route::ViaPlan));
 }
 
-/// Checks one in `every` of the cases that run a pipeline to its end, with their command changed by `vary`.
-pub fn check_runs(every: usize, vary: fn(&mut Command)) {
+/// Checks one in `every` of the cases that run a pipeline to its end, with each `run` changed by `vary`. Those whose
+/// files or variables mention one of the words in `unfit` are left out.
+pub fn check_runs(every: usize, unfit: &[&str], vary: fn(&mut Command)) {
     let runs = |case: &Step| case.pipeline().is_some() && !matches!(case.expect.exit, Some(Exits::One(1)));
-    let chosen: Vec<_> = cases().into_iter().filter(|(_, case)| runs(case)).step_by(every).collect();
-    check_all(&chosen, |case| case.problems(Route::Varied(vary)));
+    let is_fit = |case: &Step| {
+        !case.files.values().chain(case.env.keys()).any(|text| unfit.iter().any(|word| text.contains(word)))
+    };
+    let chosen = cases().into_iter().filter(|(_, case)| runs(case) && is_fit(case)).step_by(every);
+    check_all(&Vec::from_iter(chosen), |case| case.problems(Route::Varied(vary)));
 }
 
 /// The name and text of each file that a case starts with.
@@ -194,7 +198,7 @@ impl Step {
     fn execute(&self, job: &Job, route: Route) -> Outcome {
         let call = |args: &[&str]| {
             let mut command = job.command(args);
-            if let Route::Varied(vary) = route {
+            if let (Route::Varied(vary), ["run", ..]) = (route, args) {
                 vary(&mut command);
             }
             Outcome::of(command.envs(&self.env))

@@ -8,6 +8,9 @@ use crate::{cases, pipelines};
 
 const STAND_IN: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/spark/standin/bin");
 
+/// `--spark` refuses the first two, and needs a temporary folder.
+const UNFIT: &[&str] = &["incremental:", "[storage.staging]", "TMPDIR"];
+
 fn on_spark(command: &mut Command, partitions: usize) {
     command.args(["--spark", "local[2]", "--partitions", &partitions.to_string()]);
 }
@@ -19,7 +22,7 @@ fn on_stand_in(command: &mut Command, partitions: usize) {
 #[test]
 #[ignore = "needs Python; .ci/spark runs it"]
 fn cases_pass_on_the_stand_in() {
-    cases::check_runs(1, |command| on_stand_in(command, 3));
+    cases::check_runs(1, UNFIT, |command| on_stand_in(command, 3));
 }
 
 #[test]
@@ -34,7 +37,7 @@ fn random_pipelines_give_the_local_bytes_on_the_stand_in() {
 #[test]
 #[ignore = "needs Spark; .ci/spark runs it"]
 fn a_spread_of_cases_pass_on_spark() {
-    cases::check_runs(40, |command| on_spark(command, 2));
+    cases::check_runs(40, UNFIT, |command| on_spark(command, 2));
 }
 
 const PIPELINE: &str = "pipeline: { name: stages }

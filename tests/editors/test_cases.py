@@ -1,5 +1,6 @@
 """Holds the tree-sitter grammar and the JSON Schema to the test cases that succeed. Run by .ci/editors."""
 
+import contextlib
 import itertools
 import json
 import os
@@ -72,7 +73,9 @@ class Cases(unittest.TestCase):
                 if name.endswith(".cxl"):
                     texts.append(text)
                 elif name.endswith((".yaml", ".yml")):
-                    texts.extend(programs(load(text, yaml.BaseLoader)))
+                    # A case may hold a broken file, to show that it is not read.
+                    with contextlib.suppress(yaml.YAMLError):
+                        texts.extend(programs(load(text, yaml.BaseLoader)))
             found.update((text, f"{case}-{index}.cxl") for index, text in enumerate(texts))
         self.assertGreater(len(found), 50)
         with tempfile.TemporaryDirectory() as folder:
