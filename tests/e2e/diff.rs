@@ -89,6 +89,9 @@ const CHANGES: &[(&str, &str, &str)] = &[
     ("default: 2", "default: 3", "logic out: logic_changed total by step at new.yaml:1"),
     ("id * $vars.rate", "id", "logic out: logic_changed total by step at new.yaml:12"),
     ("base + 1", "id + 1", "logic out: logic_changed total by step at new.yaml:13"),
+    ("let base", "let idle = id + 1 let base", ""),
+    ("let base", "let idle = 1 / id let base", "logic out: rows_changed by step at new.yaml:12"),
+    ("emit due", "emit idle = tag.to_int() emit due", "logic out: rows_changed by step at new.yaml:13"),
     ("id > 0", "id > 1", "logic out: rows_changed by step at new.yaml:11"),
     (
         "group_by: [tag]",

@@ -1,12 +1,12 @@
 //! Turns CXL into terms, with every `let`, earlier emit, module member and default of `$vars` written out.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use clinker_plan::expr::{
-    Action, Arena, Expr, ExprId, Expression, Key, Local, Statement, Step, System, has_block,
+    Action, Arena, BinaryOp, Expr, ExprId, Expression, Key, Local, Statement, Step, System, has_block,
 };
 use clinker_plan::operators::Summary;
-use clinker_plan::{Name, NodeId, NodeKind, Plan, Value};
+use clinker_plan::{Builtin, Name, NodeId, NodeKind, Plan, Value};
 use foldhash::HashMap;
 
 use super::terms::{At, Site, TermId, Terms};
@@ -18,6 +18,14 @@ pub struct Records {
     pub columns: Vec<TermId>,
     /// Which rows there are, and in which order.
     pub rows: TermId,
+    /// The values upstream on which ordinary data may fail, whether or not they are used.
+    pub hazards: BTreeSet<TermId>,
+}
+
+impl Records {
+    pub fn new(columns: Vec<TermId>, rows: TermId) -> Self {
+        Self { columns, rows, hazards: BTreeSet::new() }
+    }
 }
 
 /// What each variable is given, by its name.
@@ -115,7 +123,7 @@ impl Translator<'_> {
 
     /// The value of a summary that emits to slot 0 alone.
     pub fn lone_total(&mut self, summary: &Summary, input: &Records) -> TermId {
-        let mut output = Records { columns: vec![self.literal(&Value::Null)], rows: input.rows };
+        let mut output = Records::new(vec![self.literal(&Value::Null)], input.rows);
         self.summary(summary, &input.columns, &mut output);
         output.columns[0]
     }
@@ -133,8 +141,13 @@ impl Translator<'_> {
                 Action::Let(local, id) => {
                     let value = defined(None, &[*id]);
                     scope.locals.insert(*local, value);
+                    output.hazards.extend(is_hazard(scope.arena, *id).then_some(value));
                 }
-                Action::Emit(slot, id) => output.columns[slot.index()] = defined(None, &[*id]),
+                Action::Emit(slot, id) => {
+                    let value = defined(None, &[*id]);
+                    output.columns[slot.index()] = value;
+                    output.hazards.extend(is_hazard(scope.arena, *id).then_some(value));
+                }
                 Action::Assign(_, name, id) => {
                     let value = defined(None, &[*id]);
                     let write = self.terms.over(Some(output.rows), "write", [value]);
@@ -306,4 +319,31 @@ impl Translator<'_> {
             _ => self.terms.operation(format!("{system:?}"), []),
         }
     }
+}
+
+/// Whether `id` divides by what may be zero, or parses text. An overflow is too rare to count.
+fn is_hazard(arena: &Arena, id: ExprId) -> bool {
+    use Builtin::*;
+    let may_refuse = |step: &Step| match step {
+        Step::Binary(BinaryOp::Divide | BinaryOp::Remainder, by) => !matches!(arena[*by], Expr::Literal(_)),
+        Step::Method(method, _) => {
+            matches!(
+                method,
+                ToBool | ToDate | ToDateTime | ToDecimal | ToFloat | ToInt | ToTime | ToTimestamp
+            )
+        }
+        _ => false,
+    };
+    let (mut pending, mut entered) = (vec![id], BTreeSet::new());
+    while let Some(id) = pending.pop() {
+        match &arena[id] {
+            Expr::Chain { steps, .. } if steps.iter().any(may_refuse) => return true,
+            call @ Expr::Call { function, .. } if entered.insert(function.0) => {
+                pending.push(arena.functions[function.0 as usize].body);
+                call.push_operands(&mut pending);
+            }
+            other => other.push_operands(&mut pending),
+        }
+    }
+    false
 }

@@ -60,7 +60,7 @@ impl Translator<'_> {
         let on_failure =
             format!("{:?}", (errors.strategy, errors.type_error_threshold, errors.max_group_rows));
         let mut output =
-            Records { rows: self.terms.operation(format!("rows of {number} {on_failure}"), []), columns };
+            Records::new(columns, self.terms.operation(format!("rows of {number} {on_failure}"), []));
         let columns = output.columns.clone();
         let mut settings = Vec::new();
         if let Some(correlation) = &source.correlation {
@@ -100,6 +100,10 @@ impl Translator<'_> {
             && choice_of_files(files) != choice_of_files(&Files::all(files.matcher.clone()))
         {
             settings.push(self.key("files", choice_of_files(files), []));
+        }
+        // Under another name the state is empty, so every row is new.
+        if let Some(state) = self.plan.settings.state.as_ref().filter(|_| node.is_incremental()) {
+            settings.push(self.key("incremental", format!("state {}", state.name), []));
         }
         settings.extend(source.partition_filter().map(|filter| self.expression(filter, &columns)));
         settings.into_iter().for_each(|setting| self.step(&mut output, "then", [setting]));
@@ -160,7 +164,8 @@ impl Translator<'_> {
             if choices.is_empty() { null } else { self.either(choices) }
         };
         let columns = node.schema.slots().map(column).collect();
-        Records { columns, rows: inputs[node.record_input_numbers().start].rows }
+        let hazards = inputs.iter().flat_map(|input| &input.hazards).copied().collect();
+        Records { columns, rows: inputs[node.record_input_numbers().start].rows, hazards }
     }
 
     /// A list of sort keys, as the value of `key`.

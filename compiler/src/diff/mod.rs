@@ -11,13 +11,14 @@ pub mod report;
 mod side;
 mod terms;
 
+use std::collections::BTreeSet;
 use std::convert::Infallible;
 
 use clinker_plan::{Deferred, Node, NodeId, NodeKind, Plan};
 
 use self::expressions::Records;
 pub use self::side::{Side, Whereabouts};
-use self::terms::Terms;
+use self::terms::{TermId, Terms};
 
 /// One difference between two versions of a pipeline.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -128,11 +129,16 @@ struct Version<'s> {
     /// The number that both sides have for each source.
     sources: foldhash::HashMap<NodeId, usize>,
     ports: Vec<Vec<Records>>,
+    /// The statements that an output depends on.
+    used: BTreeSet<TermId>,
 }
 
 impl<'s> Version<'s> {
     fn new(side: &'s Side, sources: foldhash::HashMap<NodeId, usize>, terms: &mut Terms) -> Self {
-        Self { side, ports: flow::ports(&side.plan, terms, &|source| sources[&source]), sources }
+        let ports = flow::ports(&side.plan, terms, &|source| sources[&source]);
+        let mut version = Self { side, ports, sources, used: BTreeSet::new() };
+        version.used = outputs::used(&version, terms);
+        version
     }
 }
 

@@ -55,12 +55,24 @@ pub fn compare(
     terms: &mut Terms,
     changes: &mut Changes<'_>,
 ) {
-    let (earlier, side, old, new) =
-        (old.0.side, new.0.side, Output::new(old, terms), Output::new(new, terms));
+    let (versions, old, new) = ([old.0, new.0], Output::new(old, terms), Output::new(new, terms));
+    let [earlier, side] = versions.map(|version| version.side);
+    // Of the hazards that only one side has, those that are used are reported with their columns.
+    let sides = [(versions[0], old.records, new.records), (versions[1], new.records, old.records)];
+    let [old_hazards, new_hazards] = sides.map(|(version, own, other)| {
+        let is_shared =
+            |&hazard: &TermId| other.hazards.iter().any(|&twin| terms.are_same_tree(hazard, twin));
+        let unused =
+            Vec::from_iter(own.hazards.difference(&version.used).copied().filter(|id| !is_shared(id)));
+        terms.operation("hazards", unused)
+    });
     let cause = |old, new| terms.first_difference(old, new).and_then(|site| side.locate(site));
     let has_same_rows = terms.are_same_value(old.records.rows, new.records.rows);
     if !has_same_rows {
         changes.add_logic("rows_changed", None, cause(old.records.rows, new.records.rows));
+    } else if !terms.are_same_tree(old_hazards, new_hazards) {
+        // No column shows them, but a record on which one fails is gone.
+        changes.add_logic("rows_changed", None, cause(old_hazards, new_hazards));
     }
     let is_positional =
         new.sink.format().is_some_and(|format| matches!(format.name(), "csv" | "fixed_width" | "text"));
@@ -121,6 +133,17 @@ pub fn compare(
     if !starts_alike || old.sort.len() < new.sort.len() {
         changes.add(class(!starts_alike), "order_changed", None);
     }
+}
+
+/// The statements of `version` that a written value or a choice of rows is made from.
+pub fn used(version: &Version<'_>, terms: &mut Terms) -> BTreeSet<TermId> {
+    let mut roots = Vec::new();
+    for (id, _) in version.side.plan.nodes().filter(|(_, node)| matches!(node.kind, NodeKind::Sink(_))) {
+        let Output { records, columns, sort, tests, .. } = Output::new((version, id), terms);
+        roots.extend(columns.iter().map(|column| column.value).chain(sort).chain([records.rows, tests]));
+    }
+    let all = terms.operation("all", roots);
+    terms.definitions(all).collect()
 }
 
 /// For each of the `new` columns, the `old` one of its name, or else one that went and had its expression.
@@ -249,7 +272,7 @@ impl Translator<'_> {
             let name = |slot: Slot| &checks.schema.field(slot).name;
             let columns =
                 checks.schema.slots().map(|(slot, _)| self.literal(&name(slot).clone().into())).collect();
-            let written = Records { columns, rows: records.rows };
+            let written = Records::new(columns, records.rows);
             for check in &checks.list {
                 let (label, slots) = match &check.rule {
                     Rule::Unique(slots) => ("unique", &slots[..]),

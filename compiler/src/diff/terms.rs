@@ -142,7 +142,7 @@ impl Terms {
     }
 
     /// The definitions that `root` is made from.
-    fn definitions(&self, root: TermId) -> impl Iterator<Item = TermId> {
+    pub fn definitions(&self, root: TermId) -> impl Iterator<Item = TermId> {
         let (mut pending, mut seen) = (vec![root], HashSet::default());
         std::iter::from_fn(move || {
             loop {
