@@ -170,6 +170,10 @@ fn read(setting: Setting<'_>, conversion: &Conversion, subject: &str, report: &m
             report
                 .fail(setting.diagnostic(Code::E863, format!("{subject}, of type {ty}, cannot take {found}")))
         }
+        // No input holds these, but an expression may give one.
+        (Value::String(text), Type::Float) if matches!(&**text, "inf" | "-inf" | "NaN") => {
+            text.parse::<f64>().ok().map(Value::from)
+        }
         _ => convert(setting, setting.raw_text()?, conversion, subject, report),
     }
 }
