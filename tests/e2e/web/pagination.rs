@@ -120,6 +120,17 @@ fn an_end_that_the_api_has_not_led_one_to_expect_is_reported() {
 }
 
 #[test]
+fn a_misspelt_pointer_is_refused_and_an_absent_one_ends_the_pages() {
+    let job =
+        |pointer| rest_job(&format!("pagination: {{ strategy: next_url, next_url_pointer: {pointer} }}"));
+    let server = || scripted(&[r#"{"data":[{"id":0}],"paging":{"nextPage":"/b","previous":"/a"}}"#]);
+    for misspelt in ["/paging/next_page", "/pagin/nextPage"] {
+        assert_fails(&job(misspelt), &server(), 4, &["E783", "did you mean `/paging/nextPage`"]);
+    }
+    assert_reads(&job("/paging/following"), &server(), 1);
+}
+
+#[test]
 fn parameters_may_go_in_the_body() {
     let server = scripted(CURSOR_PAGES);
     let body = r#"body: { q: ["${ODD:-a\"b}", 1.50, "7", true, null], after: first }"#;

@@ -1,11 +1,15 @@
 //! Which page follows which, for each strategy.
 
+use std::collections::BTreeMap;
+
 use clinker_columns::error::{Result, RunError};
 use clinker_formats::json::select::{push_compact, select};
-use clinker_plan::json_path::JsonPath;
+use clinker_plan::json_path::{JsonPath, Step};
 use clinker_plan::rest::{LastPage, Pagination};
+use clinker_plan::suggest;
 use foldhash::HashSet;
 use http::HeaderMap;
+use serde::de::IgnoredAny;
 use url::Url;
 
 use super::{RestApi, link_header};
@@ -87,6 +91,12 @@ impl<'a> Paginator<'a> {
 
     /// Moves on from `page`, and returns `false` if that was the last.
     pub fn advance(&mut self, page: &Decoded<'_>) -> Result<bool> {
+        if let Pagination::CursorToken { next_token: pointer, .. } | Pagination::NextUrl(pointer) =
+            &self.api.source.pagination
+            && self.first_page_records.is_none()
+        {
+            refuse_misspelt(page, pointer)?;
+        }
         let first_page_records = *self.first_page_records.get_or_insert(page.records);
         let next = match (&self.api.source.pagination, &self.position) {
             // A server may give fewer records than it is asked for, so the first page shows what a full one holds.
@@ -177,6 +187,35 @@ fn value_at(page: &Decoded<'_>, pointer: &JsonPath) -> Result<Option<String>> {
     })?;
     push_compact(found.first().unwrap_or(&"null"), &mut value);
     Ok(Some(value).filter(|value| !matches!(&**value, "null" | "\"\"" | "[]" | "{}")))
+}
+
+/// An absent pointer ends the pages, so a misspelt one would lose all but the first. It is refused if it leads nowhere in
+/// `page`, while one that is nearly the same leads to a value.
+fn refuse_misspelt(page: &Decoded<'_>, pointer: &JsonPath) -> Result<()> {
+    let text = (page.text)()?;
+    if !select(&text, pointer).is_ok_and(|found| found.is_empty()) {
+        return Ok(());
+    }
+    let (mut near, mut written) = (JsonPath { steps: Vec::new(), written: String::new() }, Vec::new());
+    for step in &pointer.steps {
+        let (Step::Name(name), Ok(found)) = (step, select(&text, &near)) else { return Ok(()) };
+        let members = found.first().map(|json| serde_json::from_str::<BTreeMap<String, IgnoredAny>>(json));
+        let key = match &members {
+            Some(Ok(members)) if !members.contains_key(name) => {
+                let edits = (name.chars().count() / 3).min(2);
+                suggest::within(edits, name, members.keys().map(String::as_str)).unwrap_or(name)
+            }
+            _ => name,
+        };
+        written.push(format!("/{}", key.replace('~', "~0").replace('/', "~1")));
+        near.steps.push(Step::Name(key.to_owned()));
+    }
+    if value_at(page, &near)?.is_none() {
+        return Ok(());
+    }
+    Err(RunError::io(format!("it has no `{}`, so the pages would end here", pointer.written))
+        .code("E783")
+        .help(format!("did you mean `{}`?", written.concat())))
 }
 
 fn refusal(message: String) -> RunError {
