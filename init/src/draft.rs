@@ -5,11 +5,14 @@ use std::path::Path;
 
 use clinker_compiler::config::spell;
 use clinker_plan::Type;
+use clinker_plan::rest::is_secret_name;
+use clinker_plan::url::Scheme;
 
 /// What has been guessed so far, from which the pipeline is written.
 #[derive(Clone)]
 pub struct Draft {
     name: String,
+    /// As YAML holds it, before it is quoted.
     path: String,
     /// The start of the names of its outputs, which no file has yet.
     output: String,
@@ -50,7 +53,7 @@ impl Draft {
         let (options, columns) = (Vec::new(), Some(Vec::new()));
         Self {
             name,
-            path: path.to_owned(),
+            path: without_placeholders(path),
             output,
             format: "csv",
             options,
@@ -65,6 +68,25 @@ impl Draft {
     pub fn set(&mut self, key: &'static str, value: impl Display, remark: &str) {
         self.options.retain(|setting| setting.key != key);
         self.options.push(Setting { key, value: value.to_string(), remark: remark.to_owned() });
+    }
+
+    /// Takes each secret in the query of an HTTP URL from the environment instead, and returns the names of the variables.
+    pub fn hide_secrets(&mut self) -> Vec<String> {
+        let is_http = Scheme::of(&self.path).is_some_and(Scheme::is_http);
+        let Some((file, query)) = self.path.split_once('?').filter(|_| is_http) else { return Vec::new() };
+        let mut variables = Vec::new();
+        let hide = |entry: &str| match entry.split_once('=') {
+            Some((name, value)) if is_secret_name(name) && !value.is_empty() => {
+                let variable =
+                    format!("URL_{}", name.replace(|c: char| !c.is_ascii_alphanumeric(), "_").to_uppercase());
+                let entry = format!("{name}=${{{variable}}}");
+                variables.push(variable);
+                entry
+            }
+            _ => entry.to_owned(),
+        };
+        self.path = format!("{file}?{}", Vec::from_iter(query.split('&').map(hide)).join("&"));
+        variables
     }
 
     pub fn summary(&self) -> String {
@@ -82,7 +104,7 @@ impl Draft {
             out,
             "  - type: source\n    name: input\n    config:\n      type: {}\n      path: {}",
             self.format,
-            scalar(path)
+            spell(path)
         )?;
         if !self.options.is_empty() {
             writeln!(out, "      options:")?;
@@ -163,7 +185,11 @@ pub fn keys(column: &Column) -> String {
 
 /// `text` as a YAML value that holds no placeholder.
 pub fn scalar(text: &str) -> String {
-    spell(&if text.contains("${") || text.contains("$$") { text.replace('$', "$$") } else { text.to_owned() })
+    spell(&without_placeholders(text))
+}
+
+fn without_placeholders(text: &str) -> String {
+    if text.contains("${") || text.contains("$$") { text.replace('$', "$$") } else { text.to_owned() }
 }
 
 /// A YAML comment that stays on one line, whatever `remark` quotes from the file.

@@ -25,6 +25,8 @@ pub struct Pipeline {
     pub summary: String,
     /// Whether a run needs `--allow-absolute-paths`.
     pub reads_outside: bool,
+    /// The environment variables that a run needs, for the secrets of a URL.
+    pub variables: Vec<String>,
 }
 
 /// Guesses a pipeline that reads `file`, a path or a URL, and will be saved in `folder`.
@@ -58,7 +60,8 @@ fn guess(mut draft: Draft, trial: &Trial, reads_outside: bool) -> Result<Pipelin
     head.stop.map_or(Ok(()), Err)?;
     draft.rejects = head.failures.first().map(|first| (head.failures.len(), first.detail.clone()));
     draft.sampled = Some((head.records, head.is_whole));
-    Ok(Pipeline { text: draft.to_string(), summary: draft.summary(), reads_outside })
+    let variables = draft.hide_secrets();
+    Ok(Pipeline { text: draft.to_string(), summary: draft.summary(), reads_outside, variables })
 }
 
 /// The columns that [`pipeline_for`] would declare for `file`, if it takes that for a source of the type `format`.

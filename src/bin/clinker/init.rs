@@ -35,8 +35,9 @@ pub fn init(args: &Init) -> Result<Status> {
         }
     })?;
     let flag = if pipeline.reads_outside { " --allow-absolute-paths" } else { "" };
+    let variables = String::from_iter(pipeline.variables.iter().map(|name| format!("{name}=... ")));
     output::stdout(format_args!(
-        "Wrote {shown}: {}. Read its guesses, then:\n  clinker run {shown}{flag}\n",
+        "Wrote {shown}: {}. Read its guesses, then:\n  {variables}clinker run {shown}{flag}\n",
         pipeline.summary
     ))?;
     Ok(Status::Success)

@@ -245,6 +245,18 @@ fn source_file_shows_neither_user_nor_query() {
 }
 
 #[test]
+fn init_leaves_the_signature_of_a_url_to_the_environment() {
+    let (job, server) = (Job::new(), server_of(Kind::Dated, csv(2, "a")));
+    let url = format!("{}/a.csv?v=1&sig={}", server.origin, super::SECRET);
+    let outcome = searched(&job, &mut command(&job, &server, &["init", &url]));
+    assert!(outcome.stdout.contains("URL_SIG=... clinker run"), "{}{}", outcome.stdout, outcome.stderr);
+    assert!(text(&job, "pipeline.yaml").contains("a.csv?v=1&sig=${URL_SIG}"));
+    let outcome = searched(&job, command(&job, &server, &["run", "pipeline.yaml"]).env("URL_SIG", "other"));
+    assert_eq!(outcome.exit, Some(0));
+    assert_eq!(server.targets().last().unwrap(), "/a.csv?v=1&sig=other");
+}
+
+#[test]
 fn a_staged_copy_stands_only_for_the_query_that_gave_it() {
     let server = Server::start(|request| {
         let id = request.target.split_once("day=").unwrap().1;
