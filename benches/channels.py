@@ -62,7 +62,8 @@ nodes:
     if tenant is not None and tenant % 3 == 0:
         text += f"  - {{ type: transform, name: audit, input: {last}, config: {{ cxl: filter n >= 0 }} }}\n"
         last = "audit"
-    return text + f"  - {{ type: sink, name: out, input: {last}, config: {{ type: csv, path: out.csv }} }}\n"
+    config = '{ type: csv, path: "out{channel}.csv" }'
+    return text + f"  - {{ type: sink, name: out, input: {last}, config: {config} }}\n"
 
 
 def overlays(tenant: int) -> dict[str, str]:

@@ -4,6 +4,7 @@
 use clinker_plan::database::{DataMode, Load, SchemaMode, UnresolvedSink};
 use clinker_plan::deferred::Piece;
 use clinker_plan::incremental::{INCREMENT_TOKEN, StateSettings};
+use clinker_plan::operators::WindowFunction;
 use clinker_plan::sink::{IfExists, OutputFiles, PathPart, PathToken, Sink};
 use clinker_plan::{Deferred, NodeKind};
 
@@ -179,7 +180,7 @@ impl<'b> Checker<'b, '_> {
         if varies(&load.table) {
             self.require_state_name(id, source, config.get(KEYS::table));
         }
-        let totals = graph.ids().filter(|&total| matches!(self.kind(total), Some(NodeKind::Aggregate(_))));
+        let totals = graph.ids().filter(|&total| self.kind(total).is_some_and(makes_totals));
         let mut between = totals.filter(|&total| load.upserts() && graph.downstream(total)[id.index()]);
         if let Some((total, source)) = between.find_map(|total| Some((total, self.source_of(total)?))) {
             let (title, feeder) = (graph[total].title(), graph[source].title());
@@ -252,6 +253,24 @@ impl<'b> Checker<'b, '_> {
 
     fn sink(&self, id: VertexId) -> Option<&'b Sink> {
         if let NodeKind::Sink(sink) = self.kind(id)? { Some(sink) } else { None }
+    }
+}
+
+/// Whether a node of this kind adds up rows. A window that only picks among them, as to keep the latest, does not.
+fn makes_totals(kind: &NodeKind) -> bool {
+    use WindowFunction::{Avg, Count, CumulativeMax, CumulativeMin, CumulativeSum, Rows, Sum};
+    match kind {
+        NodeKind::Aggregate(_) => true,
+        NodeKind::Transform(transform) => {
+            let windows = transform.window.iter().filter(|window| window.on.is_none());
+            windows.flat_map(|window| &window.calls).any(|call| {
+                matches!(
+                    call.function,
+                    Rows | Count | Sum | Avg | CumulativeSum | CumulativeMin | CumulativeMax
+                )
+            })
+        }
+        _ => false,
     }
 }
 

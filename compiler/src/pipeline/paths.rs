@@ -98,6 +98,11 @@ pub fn check(db: &dyn Db, unit: Unit, root: Setting<'_>, graph: &Graph, report: 
         is_confined("`state.dir`", &path, &options.output_base, &state_dir.loc());
     }
 
+    // The check of all channels compares these too.
+    for OutputFile { path, at, .. } in outputs.iter().filter(|output| !output.is_sink) {
+        report.needs.push((Need::OutputPath { path: path.clone(), exact: true }, at.clone()));
+    }
+
     let mut destinations = OutputPaths::default();
     for mut output in outputs {
         let path = places.of(&options.output_base, &output.path, output.connection.take());

@@ -146,4 +146,8 @@ nodes:
     ends(run("b", &[]), 0, &[]);
     ends(run("a", &["--full-refresh"]), 1, &["E409", "job.b"]);
     assert_eq!(db.sql("select id from shared").len(), 2);
+
+    db.job.write("pipeline.yaml", pipeline.replace("table: shared", "table: other"));
+    ends(Outcome::of(&mut db.command(&["run", "pipeline.yaml"])), 0, &[]);
+    ends(run("c", &["--full-refresh"]), 1, &["E409", "`job`"]);
 }

@@ -29,7 +29,7 @@ pub struct State {
     /// The number of the last increment, or 0.
     pub increment: u64,
     pub sources: BTreeMap<String, SourceState>,
-    /// Under a channel, the tables that the last increment was loaded into, which other channels may load too.
+    /// The tables of the state's database that the last increment was loaded into, which other states may load too.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub tables: Vec<String>,
 }

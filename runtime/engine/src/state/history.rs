@@ -68,7 +68,7 @@ pub fn fed_tables(context: &Context<'_>) -> Result<Vec<String>> {
     tables.map(name).collect()
 }
 
-/// Refuses to empty a table that a channel with a state other than `own` has loaded, since that would not load it again.
+/// Refuses to empty a table that a state other than `own` has loaded, since that would not load it again.
 pub fn refuse_shared_tables(context: &Context<'_>, databases: &Databases, own: &str) -> Result<()> {
     let tables = fed_tables(context)?;
     for (name, bytes) in databases.states()?.into_iter().filter(|(name, _)| name != own) {
@@ -81,7 +81,7 @@ pub fn refuse_shared_tables(context: &Context<'_>, databases: &Databases, own: &
             );
             return Err(RunError::config(message)
                 .code("E409")
-                .help("run `clinker state reset` for each other channel first, so that it loads its rows again afterwards"));
+                .help("if its inputs are all still there, run `clinker state reset` for it first, so that it loads them again"));
         }
     }
     Ok(())

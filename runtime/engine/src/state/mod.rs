@@ -73,7 +73,7 @@ impl Increment {
         if advances && options.full_refresh && !options.force {
             history::refuse_shared_tables(context, databases, &storage.name)?;
         }
-        if advances && storage.is_in_database && plan.overlays.channel.is_some() {
+        if advances && storage.is_in_database {
             state.tables = history::fed_tables(context)?;
         }
         let number = state.increment + 1;
@@ -330,6 +330,7 @@ fn refuse_emptying(context: &Context<'_>, source: NodeId, gone: &[String]) -> Re
         files::first_of(gone),
         plan.node(source).name
     );
-    let help = "put the file back, or lift the filter that leaves it out; or use `--force` to lose its rows";
+    let help = "put the file back, or lift the filter that leaves it out; if it was replayed, name every file with \
+                `--input`; or use `--force` to lose its rows";
     Err(RunError::config(message).code("E409").help(help))
 }
