@@ -32,3 +32,8 @@ pub fn keep_within(limit: u64) {
     // Without the thread the run is still right.
     let _ = std::thread::Builder::new().name("allocator".into()).spawn(watch);
 }
+
+/// For a process that is about to end. The allocator would give its memory back piece by piece, and the system takes it at once.
+pub fn prepare_to_exit() {
+    mimalloc::option_set(mimalloc::sys::mi_option_purge_delay, -1);
+}

@@ -63,5 +63,6 @@ fn main() -> ExitCode {
         Command::Completions { shell } => describe::completions(shell),
     };
     let status = outcome.unwrap_or_else(|error| output::error(&error));
+    allocator::prepare_to_exit();
     ExitCode::from(status as u8)
 }
