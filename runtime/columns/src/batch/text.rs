@@ -3,6 +3,10 @@
 use std::ops::Range;
 use std::sync::Arc;
 
+use foldhash::HashMap;
+
+use crate::cpu::prefetch;
+
 /// Text followed by [`PADDING`](Self::PADDING) bytes, so that code may load a whole vector at any cell.
 #[derive(Clone, Debug)]
 pub struct Buffer(Arc<String>);
@@ -102,17 +106,53 @@ impl Texts {
         TextRange::new(start, start + part.len())
     }
 
-    /// Points equal strings at one copy, so that reading rows at random stays in the cache. It gives up once it
-    /// has met more than a few different ones.
+    /// Keeps one copy of equal strings, so that reading rows at random stays in the cache. It gives up once it has met
+    /// more than a few different ones.
     pub fn share_repeats(&mut self) {
         const FEW: usize = 1024;
-        let mut firsts = foldhash::HashMap::default();
-        for range in &mut self.ranges {
-            *range = *firsts.entry(&self.buffer.padded()[range.bytes()]).or_insert(*range);
-            if firsts.len() > FEW {
-                break;
+        let (mut short, mut long) = (HashMap::default(), HashMap::default());
+        let (mut text, mut ranges) = (String::new(), Vec::with_capacity(self.ranges.len()));
+        for &range in &self.ranges {
+            let copy = || {
+                text.push_str(self.buffer.get(range));
+                TextRange::new(text.len() - range.len as usize, text.len())
+            };
+            let rest = &self.buffer.padded()[range.start as usize..];
+            ranges.push(*match (range.len, rest.first_chunk()) {
+                // A number is hashed and compared several times as fast as a slice.
+                (len @ ..16, Some(&head)) => {
+                    let key = (u128::from_le_bytes(head) & ((1 << (8 * len)) - 1)) << 8 | u128::from(len);
+                    short.entry(key).or_insert_with(copy)
+                }
+                (len, _) => long.entry(&rest[..len as usize]).or_insert_with(copy),
+            });
+            if short.len() + long.len() > FEW || text.len() > self.buffer.padded().len() / 2 {
+                return;
             }
         }
+        *self = Self { buffer: Buffer::new(text), ranges };
+    }
+
+    /// Copies short strings that lie at random in a large buffer into one of their own. Each then costs one cache miss,
+    /// which is asked for in time, and not one in every later step.
+    pub fn gather(&mut self) {
+        const AHEAD: usize = 32;
+        const SHORT: u32 = 64;
+        let bytes: usize = self.ranges.iter().map(|range| range.len as usize).sum();
+        if u32::try_from(bytes).is_err() || self.ranges.iter().any(|range| range.len > SHORT) {
+            return;
+        }
+        let (source, mut text) = (self.buffer.padded(), String::with_capacity(bytes + Buffer::PADDING));
+        for row in 0..self.ranges.len() {
+            if let Some(ahead) = self.ranges.get(row + AHEAD) {
+                prefetch(source.as_ptr().wrapping_add(ahead.bytes().start));
+                prefetch(source.as_ptr().wrapping_add(ahead.bytes().end));
+            }
+            let start = text.len();
+            text.push_str(self.get(row));
+            self.ranges[row] = TextRange::new(start, text.len());
+        }
+        self.buffer = Buffer::new(text);
     }
 
     pub fn take(&self, rows: &[u32]) -> Self {

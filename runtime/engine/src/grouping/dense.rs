@@ -7,6 +7,8 @@ use clinker_columns::cpu;
 
 /// The most places that the list may have for each key and row, which keeps it as small as the hash table.
 const MAX_SPREAD: usize = 8;
+/// Far enough to cover the latency of memory.
+const PREFETCH_ROWS: usize = 64;
 
 /// Remembers the numbers that a hash table has given to ints.
 #[derive(Default)]
@@ -51,8 +53,15 @@ impl DenseNumbers {
 
     /// The number of each of `keys`, which it [covers](Self::cover). `insert` numbers those that are not known.
     pub fn numbers(&mut self, keys: &[i64], insert: impl FnOnce(&Column) -> Vec<u32>) -> Vec<u32> {
-        let place = |key: i64| key.wrapping_sub(self.least) as usize;
-        let mut numbers: Vec<u32> = keys.iter().map(|&key| self.numbers[place(key)]).collect();
+        let least = self.least;
+        let place = move |key: i64| key.wrapping_sub(least) as usize;
+        let known = &self.numbers[..];
+        let look_up = |(row, &key): (usize, &i64)| {
+            keys.get(row + PREFETCH_ROWS)
+                .inspect(|&&ahead| cpu::prefetch(known.as_ptr().wrapping_add(place(ahead))));
+            known[place(key)]
+        };
+        let mut numbers: Vec<u32> = keys.iter().enumerate().map(look_up).collect();
         if numbers.contains(&Self::UNKNOWN) {
             let rows: Vec<usize> = (0..keys.len()).filter(|&row| numbers[row] == Self::UNKNOWN).collect();
             let new = insert(&Data::Int(rows.iter().map(|&row| keys[row]).collect()).into());

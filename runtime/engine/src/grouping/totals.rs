@@ -31,8 +31,8 @@ use super::{Part, PartWriter};
 use crate::eval::{Report, equals_bool};
 use crate::failures::{groups_in, groups_value};
 
-/// Far enough to cover the latency of memory.
-const PREFETCH_ROWS: usize = 16;
+/// Far enough to cover the latency of memory, in loops that take a few cycles for each row.
+const PREFETCH_ROWS: usize = 48;
 
 /// What is computed for each group.
 #[derive(Clone, Copy)]

@@ -3,12 +3,9 @@
 use std::fmt::Write;
 use std::io;
 use std::path::Path;
-use std::sync::atomic::AtomicUsize;
-use std::sync::atomic::Ordering::Relaxed;
-use std::thread;
 
 use clinker_columns::error::{Cause, Result, RunError};
-use clinker_columns::sync::lock;
+use clinker_columns::sync::{concurrently, lock};
 use clinker_formats::store::FileKind;
 use clinker_semantics::paths::is_remote;
 use indexmap::IndexMap;
@@ -300,25 +297,4 @@ fn list(message: &mut String, title: &str, lines: Vec<String>) {
     let none = if lines.is_empty() { " none" } else { "" };
     write!(message, "\n  {title}:{none}").expect("a string takes any text");
     message.extend(lines.iter().flat_map(|line| ["\n    ", line]));
-}
-
-/// The result of `work` on each item, in their order, from up to this many `threads`.
-pub fn concurrently<T: Sync, R: Send>(items: &[T], threads: usize, work: impl Fn(&T) -> R + Sync) -> Vec<R> {
-    let next = AtomicUsize::new(0);
-    let drain = || -> Vec<(usize, R)> {
-        let indexes = std::iter::repeat_with(|| next.fetch_add(1, Relaxed));
-        indexes.map_while(|index| Some((index, work(items.get(index)?)))).collect()
-    };
-    let mut results = thread::scope(|scope| {
-        // The other threads do the work of one that cannot start.
-        let spawn = |_| thread::Builder::new().spawn_scoped(scope, drain).ok();
-        let helpers: Vec<_> = (1..threads.min(items.len())).filter_map(spawn).collect();
-        let mut results = drain();
-        for helper in helpers {
-            results.extend(helper.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic)));
-        }
-        results
-    });
-    results.sort_unstable_by_key(|(index, _)| *index);
-    results.into_iter().map(|(_, result)| result).collect()
 }

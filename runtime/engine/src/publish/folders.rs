@@ -5,13 +5,13 @@ use std::io;
 use std::path::{Path, PathBuf};
 
 use clinker_columns::error::{Result, RunError};
-use clinker_columns::sync::lock;
+use clinker_columns::sync::{concurrently, lock};
 use clinker_formats::store::{FileKind, Store};
 use clinker_plan::file_names::extension_dot;
 use clinker_semantics::paths::OutputKind;
 use indexmap::IndexSet;
 
-use super::commit::{SYNC_THREADS, concurrently};
+use super::commit::SYNC_THREADS;
 use super::local::hidden;
 use super::{Ledger, LedgerState, OutputRequest, failure, folder_of, sidecar_path};
 

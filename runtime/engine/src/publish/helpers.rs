@@ -25,6 +25,10 @@ impl<T: Send + 'static> Helpers<T> {
         Ok(earliest)
     }
 
+    pub fn is_idle(&self) -> bool {
+        self.running.is_empty()
+    }
+
     /// `None` when no work is left.
     pub fn earliest(&mut self) -> io::Result<Option<T>> {
         let wait = |work: JoinHandle<_>| work.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic));

@@ -35,7 +35,6 @@ use clinker_plan::file_names::extension_dot;
 use clinker_plan::sink::IfExists;
 use clinker_semantics::paths::{Base, OutputKind, OutputPaths, ProtectedFiles, is_remote};
 
-pub(crate) use self::commit::concurrently;
 pub use self::commit::{Account, AccountedFile};
 pub use self::history::History;
 pub use self::local::{PartialFile, Permissions, Replacement, reclaim_hidden_files};

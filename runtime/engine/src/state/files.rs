@@ -7,6 +7,7 @@ use std::time::{Duration, SystemTime};
 
 use clinker_columns::batch::FileId;
 use clinker_columns::error::{Result, RunError};
+use clinker_columns::sync::concurrently;
 use clinker_formats::input_file::{Changed, InputFile};
 use clinker_plan::incremental::OnChange;
 use clinker_plan::{NodeId, url};
@@ -14,7 +15,6 @@ use clinker_plan::{NodeId, url};
 use super::document::{LoadedFile, LoadedFiles};
 use crate::context::Context;
 use crate::discover::{self, Candidate, FilterEvaluator};
-use crate::publish::concurrently;
 
 /// The coarsest clock of a common file system, FAT's, ticks this often.
 const CLOCK_TICK: Duration = Duration::from_secs(2);

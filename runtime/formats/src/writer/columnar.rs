@@ -42,8 +42,8 @@ pub trait ColumnarFile: Send {
     /// Starts to encode `group`, and appends any earlier ones that it had to wait for.
     fn add(&mut self, group: RowGroup, append: Append<'_>) -> Result<()>;
 
-    /// Appends the rest of the file.
-    fn finish(self: Box<Self>, append: Append<'_>) -> Result<()>;
+    /// Appends the rest of the file, with its `last` group if that has not been added.
+    fn finish(self: Box<Self>, last: Option<RowGroup>, append: Append<'_>) -> Result<()>;
 }
 
 /// Consecutive rows of a file. They stay in the spool until they are read, which any thread may do.

@@ -8,14 +8,13 @@ pub use clinker_columns::batch::NO_ROW;
 use clinker_columns::batch::{
     Batch, Carried, Column, Data, FileId, RowOrigin, View, column_of_numbers, null_columns, numbers,
 };
-use clinker_columns::cpu::prefetch;
 use clinker_plan::{Cell, Map, Slot, Value};
 use clinker_semantics::fault::Fault;
 
 use super::Join;
 
-/// A buffer of text that is larger than this is not in the cache.
-const CACHED_BYTES: usize = 1 << 20;
+/// A buffer of text that is larger than this is not in the cache, and is no block of input.
+const CACHED_BYTES: usize = 2 << 20;
 
 /// The cause of the fault that stands for the matches which a step has not tried in this round. It is never shown.
 const CUT_SHORT: &str = "the search was cut short";
@@ -236,13 +235,11 @@ impl Part {
         if self.is_whole() {
             return whole.clone();
         }
-        let column = whole.take_or_null(&self.rows);
-        // Asked for together, the strings of a large table come many times as fast as when each is read.
-        if let Data::String(texts) = &column.data
+        let mut column = whole.take_or_null(&self.rows);
+        if let Data::String(texts) = &mut column.data
             && texts.buffer.padded().len() > CACHED_BYTES
         {
-            let text = texts.buffer.padded().as_ptr();
-            texts.ranges.iter().for_each(|range| prefetch(text.wrapping_add(range.start as usize)));
+            texts.gather();
         }
         Arc::new(column)
     }

@@ -7,6 +7,7 @@ use std::ops::Range;
 use std::sync::Arc;
 
 use clinker_columns::batch::{Column, Data, NO_ROW};
+use clinker_columns::cpu::prefetch;
 use clinker_plan::combine::JoinPredicate;
 use clinker_plan::expr::BinaryOp;
 use clinker_plan::{Cell, Type, Value};
@@ -198,7 +199,7 @@ fn bounds(keys: &[i64]) -> Option<(i64, i64)> {
 
 /// How far apart the least and the greatest key of `rows` rows are, if that is near enough for an array.
 fn dense_span((least, most): (i64, i64), rows: usize) -> Option<u64> {
-    Some(most.abs_diff(least)).filter(|&span| span < rows as u64 * MOST_SPARSE)
+    Some(most.abs_diff(least)).filter(|&span| span < (rows as u64 * MOST_SPARSE).min(u32::MAX.into()))
 }
 
 impl Index {
@@ -310,14 +311,18 @@ impl Groups {
 
 /// Numbers `places`, all below `len`, by first appearance. Gives the number at each place, and that of each row.
 fn number_places(places: impl Iterator<Item = usize>, len: usize) -> (Vec<u32>, Vec<u32>) {
+    const AHEAD: usize = 32;
     let (mut groups, mut count) = (vec![NO_GROUP; len], 0);
-    let numbers = places.map(|place| {
-        if groups[place] == NO_GROUP {
-            (groups[place], count) = (count, count + 1);
+    // Each holds a row's place until it gets the row's number.
+    let mut numbers = Vec::from_iter(places.map(|place| place as u32));
+    for row in 0..numbers.len() {
+        numbers.get(row + AHEAD).inspect(|&&ahead| prefetch(&groups[ahead as usize]));
+        let group = &mut groups[numbers[row] as usize];
+        if *group == NO_GROUP {
+            (*group, count) = (count, count + 1);
         }
-        groups[place]
-    });
-    let numbers = numbers.collect();
+        numbers[row] = *group;
+    }
     (groups, numbers)
 }
 

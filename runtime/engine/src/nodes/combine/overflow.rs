@@ -161,7 +161,7 @@ impl<'r> SpilledJoin<'r> {
         reduce: impl Fn(&Arc<Batch>, &mut Flow<'_>) -> Result<Vec<u32>> + Copy + Send + 'a,
     ) -> Result<Feed<'a>> {
         let segments = self.rows.feed(&self.join, move |batches, flow| {
-            let sorted = Arc::new(concat(batches.collect(), self.join.keeps_origins()));
+            let sorted = Arc::new(concat(batches.collect(), self.join.keeps_origins(), 1));
             if sorted.is_empty() {
                 return Ok(());
             }

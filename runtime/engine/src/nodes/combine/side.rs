@@ -6,7 +6,7 @@ use std::sync::{Arc, Mutex, OnceLock};
 use clinker_columns::batch::{Batch, Carried, Column, Data, RowOrigin, column_of_numbers, null_columns};
 use clinker_columns::error::Result;
 use clinker_columns::memory::Reservation;
-use clinker_columns::sync::lock;
+use clinker_columns::sync::{concurrently, lock};
 use clinker_plan::combine::JoinPredicate;
 use clinker_plan::schema::SortKey;
 use clinker_plan::{Slot, Value};
@@ -90,7 +90,7 @@ impl<'r> BuildSide<'r> {
             return overflow.push(&numbered(batch, first), flow);
         }
         // A copy, so that a few columns do not keep their whole block of input alive.
-        let batch = concat(vec![batch], self.join.keeps_origins());
+        let batch = concat(vec![batch], self.join.keeps_origins(), 1);
         let size = IndexSize::of(link_values(&batch, self.links()));
         let sorting = self.order().iter().map(|key| 2 * column_bytes(batch.column(key.slot)));
         let row_bytes = usize::from(self.join.keeps_origins()) * size_of::<RowOrigin>()
@@ -148,7 +148,7 @@ impl<'r> BuildSide<'r> {
             batches.sort_unstable_by_key(|&(first, _)| first);
             let ordinals = self.join.width(self.step + 1) + self.links().len();
             let parts = batches.drain(..).map(|(_, batch)| batch).collect();
-            let mut batch = concat(parts, self.join.keeps_origins());
+            let mut batch = concat(parts, self.join.keeps_origins(), self.join.run.threads);
             batch.columns.resize(ordinals + 1, Arc::new(Column::constant(Value::Null, 0)));
             Arc::new(BuildTable::new(sorted(batch, self.order()), self.links()))
         };
@@ -213,16 +213,20 @@ fn numbered(mut batch: Batch, first: u64) -> Batch {
     batch
 }
 
-/// One batch that shares no text with `parts`. They are let go of column by column.
-pub fn concat(mut parts: Vec<Batch>, keeps_origins: bool) -> Batch {
-    let mut columns = Vec::new();
+/// One batch that shares no text with `parts`. They are let go of column by column, on up to this many `threads`.
+pub fn concat(mut parts: Vec<Batch>, keeps_origins: bool, threads: usize) -> Batch {
+    let mut pieces = Vec::new();
     while let Some(last) = parts.iter_mut().map(|part| part.columns.pop()).collect::<Option<Vec<_>>>()
         && !last.is_empty()
     {
-        let slices: Vec<_> = last.iter().map(|column| (&**column, 0..column.len())).collect();
-        columns.push(Arc::new(splice(&slices)));
+        pieces.push(Mutex::new(last));
     }
-    columns.reverse();
+    pieces.reverse();
+    // A column is there twice while it is copied, which at most a quarter of them may be.
+    let columns = concurrently(&pieces, threads.min(pieces.len() / 4), |pieces| {
+        let pieces = mem::take(&mut *lock(pieces));
+        Arc::new(splice(&Vec::from_iter(pieces.iter().map(|column| (&**column, 0..column.len())))))
+    });
     let picks = (0..).zip(&parts).flat_map(|(at, part)| (0..part.len() as u32).map(move |row| (at, row)));
     let carried = match parts.iter().all(|part| part.carried.is_empty()) {
         true => Carried::default(),

@@ -2,7 +2,7 @@
 
 use std::hash::BuildHasher;
 
-use clinker_columns::cpu::bytes_equal;
+use clinker_columns::cpu::{bytes_equal, prefetch};
 use foldhash::fast::RandomState;
 use parquet::basic::Type as Physical;
 
@@ -11,6 +11,10 @@ use super::values::{ValueBuffer, put_bytes, put_word};
 
 /// The lowest byte of the tag of a byte array that is too long to lie in its tag. That of any other is its length.
 const HASHED: u64 = 0xff;
+/// A table of fewer entries stays in the nearest caches.
+const CACHED_ENTRIES: usize = 2048;
+/// Far enough to cover the latency of memory.
+const PREFETCH_ROWS: usize = 16;
 
 /// A hash table that is small enough to stay in the cache, and compares most values as one word.
 #[derive(Default)]
@@ -54,11 +58,19 @@ impl Dictionary {
             _ => self.hasher.hash_one(bytes) | HASHED,
         };
         let tags: Vec<u64> = values.byte_arrays().zip(values.heads()).map(tag).collect();
-        indices.extend(values.byte_arrays().zip(tags).map(|(bytes, tag)| {
-            let is_equal = |entry: usize| {
-                let (start, end) = self.spans[entry];
-                bytes_equal(&self.plain[start as usize..end as usize], bytes)
-            };
+        let guesses = self.guesses(&tags);
+        indices.extend(values.byte_arrays().zip(tags).enumerate().map(|(row, (bytes, tag))| {
+            let holds =
+                |(start, end): (u32, u32)| bytes_equal(&self.plain[start as usize..end as usize], bytes);
+            if let Some(Some((_, ahead))) = guesses.get(row + PREFETCH_ROWS) {
+                prefetch(self.plain.as_ptr().wrapping_add(ahead.0 as usize));
+            }
+            if let Some(&Some((entry, span))) = guesses.get(row)
+                && holds(span)
+            {
+                return entry;
+            }
+            let is_equal = |entry: usize| holds(self.spans[entry]);
             let found = self.find(tag, |entry| tag & HASHED != HASHED || is_equal(entry));
             found.unwrap_or_else(|free| {
                 put_bytes(bytes, physical, &mut self.plain);
@@ -67,6 +79,25 @@ impl Dictionary {
                 self.add(tag, free)
             })
         }));
+    }
+
+    /// The entry that each byte array probably has, and its span; or nothing if they are short or the table is small. A long
+    /// one costs four cache misses in a row, so each of those is taken in a loop of its own, which waits for many at once.
+    fn guesses(&self, tags: &[u64]) -> Vec<Option<(u32, (u32, u32))>> {
+        if self.len() < CACHED_ENTRIES || tags.first().is_none_or(|tag| tag & HASHED != HASHED) {
+            return Vec::new();
+        }
+        let home = |tag: &u64| self.slots[self.hasher.hash_one(tag) as usize & (self.slots.len() - 1)];
+        let firsts = Vec::from_iter(tags.iter().map(home));
+        let find = |(row, &tag): (usize, &u64)| {
+            if let Some(ahead) = firsts.get(row + PREFETCH_ROWS) {
+                let entry = ahead.saturating_sub(1) as usize;
+                prefetch(&self.tags[entry]);
+                prefetch(&self.spans[entry]);
+            }
+            self.find(tag, |_| true).ok().map(|entry| (entry, self.spans[entry as usize]))
+        };
+        tags.iter().enumerate().map(find).collect()
     }
 
     /// The number of the entry that has `tag` and passes `is_equal`, or else the free slot where it belongs.

@@ -9,6 +9,7 @@ use std::sync::Arc;
 use clinker_columns::batch::Column;
 use clinker_columns::error::Result as RunResult;
 use clinker_columns::memory::{Frame, Holder, Memory};
+use clinker_columns::sync::concurrently;
 use clinker_engine::grouping::column_bytes;
 use clinker_formats::writer::columnar::RowGroup;
 use clinker_plan::parquet::{LeafType, ParquetType};
@@ -84,6 +85,19 @@ impl FileLayout {
             chunks.extend(self.encode_band(group, first..first + len)?);
         }
         Ok(chunks)
+    }
+
+    /// As [`encode`](Self::encode), on all threads, in at most the whole [`workspace`](Self::workspace).
+    pub fn encode_concurrently(&self, group: &RowGroup) -> RunResult<Vec<ColumnChunk>> {
+        /// Less than this is encoded sooner than a thread starts.
+        const WORTH_A_THREAD: u64 = 256 << 10;
+        let count = self.types.len();
+        let threads = self.memory.threads().min((group.bytes / WORTH_A_THREAD) as usize).max(1);
+        // Columns differ in their cost, so there are more bands than threads.
+        let width = if threads == 1 { count } else { count.div_ceil(2 * threads) };
+        let bands = Vec::from_iter((0..count).step_by(width).map(|first| first..count.min(first + width)));
+        let chunks = concurrently(&bands, threads, |band| self.encode_band(group, band.clone()));
+        Ok(chunks.into_iter().collect::<RunResult<Vec<_>>>()?.into_iter().flatten().collect())
     }
 
     fn encode_band(&self, group: &RowGroup, band: Range<usize>) -> RunResult<Vec<ColumnChunk>> {

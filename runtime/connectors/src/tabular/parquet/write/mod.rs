@@ -131,7 +131,16 @@ impl ColumnarFile for OpenFile {
         earliest.map_or(Ok(()), |chunks| self.write_group(chunks?, append))
     }
 
-    fn finish(mut self: Box<Self>, append: Append<'_>) -> Result<()> {
+    fn finish(mut self: Box<Self>, last: Option<RowGroup>, append: Append<'_>) -> Result<()> {
+        if let Some(group) = last {
+            // With no other group to keep the threads busy, they divide this one's columns.
+            let layout = self.layout.clone();
+            let is_alone = self.helpers.is_idle() && !layout.types.is_empty();
+            match is_alone.then(|| self.workspace.try_reserve(layout.workspace(&group))).flatten() {
+                Some(_workspace) => self.write_group(layout.encode_concurrently(&group)?, append)?,
+                None => self.add(group, append)?,
+            }
+        }
         while self.write_earliest(append)? {}
         let Self { layout, footer, places, .. } = *self;
         let columns = layout.schema.columns().iter().zip(&layout.types).zip(places);

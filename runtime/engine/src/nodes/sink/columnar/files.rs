@@ -175,21 +175,23 @@ impl OpenFile {
         fits
     }
 
-    fn end_group(&mut self, target: &Target<'_>) -> Result<()> {
-        let group = RowGroup {
+    fn take_group(&mut self) -> RowGroup {
+        RowGroup {
             schema: self.schema.clone(),
             slices: mem::take(&mut self.slices),
             bytes: mem::take(&mut self.last_group).bytes,
-        };
+        }
+    }
+
+    fn end_group(&mut self, target: &Target<'_>) -> Result<()> {
+        let group = self.take_group();
         self.encoder.add(group, &mut |piece| append(piece, &mut self.output, &mut self.bytes_written, target))
     }
 
     fn finish(mut self, target: &Target<'_>) -> Result<()> {
-        if !self.slices.is_empty() {
-            self.end_group(target)?;
-        }
+        let last = (!self.slices.is_empty()).then(|| self.take_group());
         let Self { encoder, mut output, bytes_written: mut bytes, size, .. } = self;
-        encoder.finish(&mut |piece| append(piece, &mut output, &mut bytes, target))?;
+        encoder.finish(last, &mut |piece| append(piece, &mut output, &mut bytes, target))?;
         target.factory.finish(output, Totals { records: size.rows, bytes, has_header: false, conflicts: 0 })
     }
 }
