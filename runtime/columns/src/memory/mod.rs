@@ -5,9 +5,9 @@
 pub mod batch_codec;
 mod budget;
 mod disk;
+mod growth;
 mod key_map;
 mod log;
-mod pages;
 mod sorter;
 #[cfg(test)]
 pub(crate) mod tests;
@@ -22,9 +22,9 @@ use std::sync::Arc;
 
 pub use budget::{Budget, Holder, Reservation};
 pub use disk::DiskShare;
+pub use growth::make_room;
 pub use key_map::{HashedKeys, KeyMap};
 pub use log::{ByteLog, Spool, SpooledBatch};
-pub use pages::make_room;
 pub use sorter::{BlockRows, Chunk, Chunks, Rows, Sorter, put_ordered};
 
 use crate::cancel::Cancellation;
@@ -44,8 +44,8 @@ const LARGEST_PART: usize = 16 << 20;
 /// However low the limit, something that cannot spill may take this much.
 const SMALLEST_WHOLE: usize = 16 << 20;
 
-/// Under a lower limit, the unused parts of huge pages would count for too much.
-const HUGE_PAGES_LIMIT: usize = 256 << 20;
+/// Under a lower limit, a table takes no more room than it will soon need.
+const AMPLE_LIMIT: usize = 256 << 20;
 
 /// A run's budget and its spill files. Clones share both.
 #[derive(Clone)]
@@ -142,16 +142,8 @@ impl Memory {
 
     /// For a node that may build large tables with [`make_room`].
     pub fn expect_tables(&self) {
-        if self.limit >= HUGE_PAGES_LIMIT {
-            pages::allow_huge();
-        }
-    }
-
-    /// For a node that works through many large buffers.
-    pub fn expect_large_buffers(&self) {
-        if self.limit >= HUGE_PAGES_LIMIT {
-            pages::allow_huge();
-            pages::advise_heap();
+        if self.limit >= AMPLE_LIMIT {
+            growth::allow_leaps();
         }
     }
 

@@ -21,7 +21,7 @@ use clinker_formats::input_file::InputFile;
 use clinker_formats::pushdown::Condition;
 use clinker_formats::reader::{Block, FileRange, Reader, Reading, Records};
 use clinker_plan::errors::Category;
-use clinker_plan::source::{Origin, ReadFormat, Source};
+use clinker_plan::source::{Origin, Source};
 use clinker_plan::{Cell, Level, Node, NodeId, Value};
 
 use self::block::{FileProgress, TypedBlock};
@@ -65,9 +65,6 @@ struct SourceFile<'r> {
 
 impl<'r> SourceStage<'r> {
     pub fn new(run: &'r Run<'r>, id: NodeId, node: &'r Node, source: &'r Source) -> Self {
-        if let Some(ReadFormat::Parquet) = source.format() {
-            run.memory.expect_large_buffers();
-        }
         Self {
             run,
             id,
