@@ -189,6 +189,10 @@ fn check_one(path: &Path, configure: &Configure, threads: usize) -> CheckedPipel
         || units.iter().any(|&unit| lacks_a_file(&database, unit));
     let files = database.paths().into_iter().filter(|file| file == path || !is_named_as_overlay(file));
     let (files, has_overlays) = (files.map(|file| resolve(&file)).collect(), units.len() > 1);
+    if threads > 1 {
+        // Freeing takes a tenth as long as checking, and a core is idle.
+        thread::Builder::new().stack_size(STACK_BYTES).spawn(move || drop(database)).ok();
+    }
     CheckedPipeline { path: path.to_owned(), diagnostics, files, lacks_a_file, has_overlays }
 }
 

@@ -12,7 +12,7 @@ use super::{Action, Error, Expr, ExprId, Goal, Name, Statement, Tree};
 
 pub fn parse(text: &str, tokens: &[Token], errors: Vec<Error>, goal: Goal) -> Tree {
     let mut state = SimpleState(Builder::new(text, tokens, errors, goal));
-    let program = statements(statement(), |_| true).parse_with_state(tokens, &mut state);
+    let program = program().parse_with_state(tokens, &mut state);
     let mut tree =
         Tree { statements: program.into_output().expect("every token is taken or skipped"), ..state.0.tree };
     let is_import = |statement: &&Statement| matches!(statement.action, Action::Use { .. });
@@ -20,6 +20,16 @@ pub fn parse(text: &str, tokens: &[Token], errors: Vec<Error>, goal: Goal) -> Tr
     tree.errors.extend(late.map(late_import));
     tree.errors.sort_by_key(|error| error.span);
     tree
+}
+
+/// The parser of a whole text. Each thread builds it once, since that takes longer than most texts take to parse.
+fn program<'a>() -> Rule<'a, Vec<Statement>> {
+    thread_local! {
+        static PROGRAM: Rule<'static, Vec<Statement>> = statements(statement(), |_| true);
+    }
+    // SAFETY: the two types differ only in the lifetime of the input. `statements` and `statement` make the same parser for
+    // every lifetime, and it keeps nothing from one parse to the next, so no borrowed text can outlive its own.
+    unsafe { std::mem::transmute::<Rule<'static, _>, Rule<'a, _>>(PROGRAM.with(Rule::clone)) }
 }
 
 fn late_import(statement: &Statement) -> Error {

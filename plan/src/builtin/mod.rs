@@ -3,8 +3,10 @@
 mod catalogue;
 
 use std::fmt::{self, Display, Formatter};
+use std::sync::LazyLock;
 
 pub use catalogue::Builtin;
+use foldhash::HashMap;
 
 use crate::{EpochUnit, Rounding, Type, ZonePolicy};
 
@@ -23,7 +25,12 @@ pub const TIME_UNITS: [&str; 8] = ["year", "quarter", "month", "week", "day", "h
 impl Builtin {
     /// The methods called `name`. Where there are several, the receiver and the arguments choose one.
     pub fn named(name: &str) -> impl Iterator<Item = Self> {
-        Self::ALL.iter().copied().filter(move |builtin| builtin.name() == name)
+        static BY_NAME: LazyLock<HashMap<&str, Vec<Builtin>>> = LazyLock::new(|| {
+            let mut all = HashMap::<_, Vec<_>>::default();
+            Builtin::ALL.iter().for_each(|&builtin| all.entry(builtin.name()).or_default().push(builtin));
+            all
+        });
+        BY_NAME.get(name).into_iter().flatten().copied()
     }
 
     pub fn name(self) -> &'static str {
