@@ -114,7 +114,8 @@ nodes:
     assert!(clinker(&["run", "pipeline.yaml", "--var", "tenant=A"]).contains("900 total"));
     assert!(clinker(&["run", "pipeline.yaml"]).contains(" 0 total"));
     assert_eq!(db.sql("select count(*) from _clinker_state"), ["4"]);
-    assert!(clinker(&["run", "pipeline.yaml", "--full-refresh"]).contains("900 total"));
+    ends(Outcome::of(&mut db.command(&["run", "pipeline.yaml", "--full-refresh"])), 1, &["E409"]);
+    assert!(clinker(&["run", "pipeline.yaml", "--full-refresh", "--force"]).contains("900 total"));
     assert_eq!(db.sql("select count(*) from t"), ["900"]);
     clinker(&["state", "reset", "pipeline.yaml"]);
     assert_eq!(db.sql("select count(*) from _clinker_state"), ["3"]);
