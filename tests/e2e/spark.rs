@@ -9,7 +9,7 @@ use crate::{cases, pipelines};
 const STAND_IN: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/spark/standin/bin");
 
 /// `--spark` refuses the first two, and needs a temporary folder.
-const UNFIT: &[&str] = &["incremental:", "[storage.staging]", "TMPDIR"];
+const UNFIT: &[&str] = &["incremental:", "staging", "TMPDIR"];
 
 fn on_spark(command: &mut Command, partitions: usize) {
     command.args(["--spark", "local[2]", "--partitions", &partitions.to_string()]);
